@@ -1,0 +1,65 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# kernel.sh stock|debug
+# Makes /cache/NAME a tree that modules build against. Runs inside the root.
+
+# shellcheck source=virtme-config/lib.sh
+source "$(dirname "$0")/lib.sh"
+
+RELEASE=$(</etc/stock-kernel)
+SOURCE=$CACHE/linux
+FRAGMENT=$CHECKOUT/virtme-config/debug.config
+BUILD=$CACHE/${1-}
+
+kmake() {
+	make -C "$SOURCE" O="$BUILD" -j"$(nproc)" "$@"
+}
+
+unpack() {
+	rm -rf "$SOURCE" "$CACHE"/{stock,debug} "$CACHE"/stamps/{stock,debug}
+	mkdir "$SOURCE"
+	tar -C "$SOURCE" --strip-components=1 -xf "/usr/src/linux-source-$KERNEL_SERIES.tar.xz"
+}
+
+# Debian's headers lack the `kernel` crate's metadata. Built again from the same
+# source, configuration and compilers, its symbols match the binary kernel's.
+prepare_stock() {
+	local headers=/usr/src/linux-headers-$RELEASE
+	local flags=(CC=x86_64-linux-gnu-gcc-14 KERNELRELEASE="$RELEASE")
+
+	mkdir -p "$BUILD"
+	cp "$headers/.config" "$BUILD"
+	kmake "${flags[@]}" olddefconfig
+	diff <(grep ^CONFIG_ "$headers/.config" | grep -v _VERSION) <(grep ^CONFIG_ "$BUILD/.config" | grep -v _VERSION) ||
+		die "these tools do not reproduce Debian's kernel configuration"
+	kmake "${flags[@]}" modules_prepare
+	cp "$headers/Module.symvers" "$BUILD"
+
+	# Debian leaves out siw, which the benchmarks compare against.
+	rm -rf "$BUILD/siw"
+	cp -r "$SOURCE/drivers/infiniband/sw/siw" "$BUILD/siw"
+	make -C "$BUILD" -j"$(nproc)" "${flags[@]}" M="$BUILD/siw" CONFIG_RDMA_SIW=m modules
+	install -D -t "/lib/modules/$RELEASE/updates" "$BUILD/siw/siw.ko"
+}
+
+# Rust with KASAN needs Clang.
+build_debug() {
+	local lost
+
+	mkdir -p "$BUILD"
+	kmake CC=clang KCONFIG_ALLCONFIG="$FRAGMENT" allnoconfig
+	lost=$(grep ^CONFIG_ "$FRAGMENT" | grep -vxFf "$BUILD/.config" || true)
+	[[ -z $lost ]] || die "these options did not stick:" $'\n'"$lost"
+	kmake CC=clang bzImage modules
+	rm -rf "$BUILD/installed"
+	kmake CC=clang INSTALL_MOD_PATH="$BUILD/installed" modules_install
+}
+
+[[ ${1-} =~ ^(stock|debug)$ ]] || die "KERNEL is 'stock' or 'debug', not '${1-}'"
+
+tools=$({ echo "$RELEASE"; rustc --version; gcc-14 --version; bindgen --version; } | digest)
+step source "$tools" "unpacking Linux $RELEASE (about 1 minute)" unpack
+case $1 in
+stock) step stock "$tools" "preparing the stock kernel's tree (about 3 minutes)" prepare_stock ;;
+debug) step debug "$tools $(digest "$FRAGMENT")" "building the debug kernel (about 25 minutes)" build_debug ;;
+esac

@@ -1,0 +1,68 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
+# Shared by the test bed's scripts, on the host and inside the root.
+
+set -euo pipefail
+
+CHECKOUT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+CACHE=${ROXIDE_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/roxide}
+# shellcheck disable=SC2034 # used by the scripts that source this file
+KERNEL_SERIES=7.3
+
+die() {
+	echo "roxide: $*" >&2
+	exit 1
+}
+
+# digest [FILE...]: a short hash of the files, or of standard input.
+digest() {
+	cat "$@" | sha256sum | cut -c1-16
+}
+
+# with_progress TITLE LOG COMMAND...: runs COMMAND with its output in LOG, and
+# shows the log's last line twice a minute.
+with_progress() {
+	local title=$1 log=$2 start=$SECONDS shown=$SECONDS job
+	shift 2
+
+	echo "roxide: $title" >&2
+	# A process group of its own, so that an interrupt ends all of it.
+	set -m
+	("$@") </dev/null >"$log" 2>&1 &
+	job=$!
+	set +m
+	trap 'kill -- "-$job" 2>/dev/null; wait "$job"; exit 130' INT TERM HUP
+	while kill -0 "$job" 2>/dev/null; do
+		sleep 0.2
+		if ((SECONDS - shown >= 30)); then
+			shown=$SECONDS
+			echo "  [$((SECONDS - start)) s] $(tail -n 1 "$log" | cut -c1-100)" >&2
+		fi
+	done
+	trap - INT TERM HUP
+	if ! wait "$job"; then
+		tail -n 30 "$log" >&2
+		die "this step failed: $title; its log is logs/${log##*/} in the cache"
+	fi
+}
+
+# step NAME KEY TITLE COMMAND...: runs COMMAND unless it has already finished
+# for this KEY. COMMAND must cope with what an interrupted run left behind.
+step() {
+	local name=$1 key=$2 title=$3 lock
+	local stamp=$CACHE/stamps/$name
+	shift 3
+
+	mkdir -p "$CACHE/stamps" "$CACHE/logs"
+	exec {lock}>"$stamp.lock"
+	if ! flock -n "$lock"; then
+		echo "roxide: waiting for another run to finish: $title" >&2
+		flock "$lock"
+	fi
+	if [[ ! -f $stamp || $(<"$stamp") != "$key" ]]; then
+		rm -f "$stamp"
+		with_progress "$title" "$CACHE/logs/$name.log" "$@"
+		echo "$key" >"$stamp"
+	fi
+	exec {lock}>&-
+}

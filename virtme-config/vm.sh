@@ -1,0 +1,89 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# vm.sh [SCRIPT [ARGUMENT...]]
+# Boots a guest and runs SCRIPT, or a shell. Runs inside the root, after the
+# modules are built; KERNEL, COUNTED, TIMEOUT and NICS are as for `make vm`.
+
+# shellcheck source=virtme-config/lib.sh
+source "$(dirname "$0")/lib.sh"
+
+: "${KERNEL:=stock}" "${COUNTED:=0}" "${TIMEOUT:=1800}" "${NICS:=0}"
+
+# How the kernel opens a report of a bug.
+REPORTS='WARNING:|BUG:|kernel BUG at|Oops|Kernel panic|general protection fault|UBSAN:|ODEBUG:'
+REPORTS+='|INFO: (task .* blocked|rcu_.* stall|trying to register)|rust_kernel: panicked'
+REPORTS+='|new suspected memory leaks|unregister_netdevice: waiting|ref_tracker:'
+
+# /dev/kvm can exist, and even open, on a processor that cannot virtualise.
+kvm_works() {
+	grep -qwE 'vmx|svm' /proc/cpuinfo && [[ -w /dev/kvm ]] &&
+		echo quit | timeout 10 qemu-system-x86_64 -accel kvm -cpu host -nodefaults \
+			-display none -monitor stdio -S &>/dev/null
+}
+
+[[ $TIMEOUT =~ ^[1-9][0-9]*$ ]] || die "TIMEOUT is a number of seconds, not '$TIMEOUT'"
+
+if [[ $KERNEL == stock ]]; then
+	release=$(</etc/stock-kernel)
+else
+	release=$(<"$CACHE/debug/include/config/kernel.release")
+	ln -sfn "$CACHE/debug/installed/lib/modules/$release" "/lib/modules/$release"
+	ln -sfn "$CACHE/debug/arch/x86/boot/bzImage" "/boot/vmlinuz-$release"
+fi
+
+# The link leads to whichever checkout is mounted, so the index changes only
+# with the modules' names, aliases and dependencies.
+modules=$CHECKOUT/build/$KERNEL/modules
+mkdir -p "$modules"
+ln -sfn "$modules" "/lib/modules/$release/extra"
+index=$({
+	cat "$CACHE/stamps/$KERNEL"
+	find "$modules" -name '*.ko' -exec modinfo {} + | sed -nE '/^(name|alias|depends):/p'
+} | digest)
+step "index-$KERNEL" "$release $index" "indexing the $KERNEL kernel's modules" depmod "$release"
+
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+: >"$scratch/kernel.log"
+mkdir -p "$CHECKOUT/build/results"
+
+# 9p throughout: with virtiofs, emulated programs crash at random.
+virtme=(virtme-run --kimg "/boot/vmlinuz-$release" --force-9p --name roxide --memory 4G
+	--cwd "$CHECKOUT" --rwdir "$CHECKOUT/build/results" --kopt loglevel=5)
+# shellcheck disable=SC2054 # the commas are QEMU's
+qemu=(-virtfs local,path=/usr,mount_tag=usr,security_model=none,readonly=on,multidevs=remap)
+[[ $NICS != 1 ]] || virtme+=(--net loop)
+if [[ $COUNTED == 1 ]]; then
+	# `rep movsb` would count as one instruction, whatever it copies.
+	virtme+=(--cpus 1 --disable-kvm)
+	qemu+=(-cpu 'max,-erms,-fsrm' -icount 'shift=0,sleep=off')
+elif kvm_works; then
+	virtme+=(--cpus 2)
+else
+	virtme+=(--cpus 2 --disable-kvm)
+	qemu+=(-cpu max)
+fi
+
+if (($# == 0)); then
+	[[ -t 0 ]] || die "a shell needs a terminal; give SCRIPT=file to run without one"
+	"${virtme[@]}" --overlay-rwdir /tmp --overlay-rwdir /etc --qemu-opts "${qemu[@]}"
+	exit
+fi
+
+# The kernel's log leaves by a port of its own, so it survives a crash.
+qemu+=(-serial "file:$scratch/kernel.log")
+command=$(printf '%q ' "$CHECKOUT/virtme-config/guest.sh" "$@")
+status=0
+timeout --kill-after=10 "$TIMEOUT" "${virtme[@]}" --kopt console=ttyS1 --script-sh "$command" \
+	--qemu-opts "${qemu[@]}" </dev/null 2>&1 | cat || status=$?
+cp "$scratch/kernel.log" "$CHECKOUT/build/$KERNEL/kernel.log"
+
+if grep -aqE "$REPORTS" "$scratch/kernel.log"; then
+	grep -aE -m 1 -A 80 "$REPORTS" "$scratch/kernel.log" >&2
+	die "the kernel reported a bug; its log is build/$KERNEL/kernel.log"
+fi
+case $status in
+0) ;;
+124 | 137) die "the script failed with status $status, or did not finish in TIMEOUT=$TIMEOUT seconds" ;;
+*) echo "roxide: the script failed with status $status" >&2 && exit "$status" ;;
+esac
