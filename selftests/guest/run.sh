@@ -1,0 +1,81 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# run.sh [VARIABLE=VALUE...] [SUITE...]
+# Runs the suites in this folder, all by default, as nested KTAP. The suites see
+# the variables: DRIVER=rxe tests the C driver, ONLY=regex picks cases by name.
+
+# shellcheck source=selftests/guest/lib.sh
+source "$(dirname "$0")/lib.sh"
+
+: "${SUITE_TIMEOUT:=1200}"
+passed=0 failed=0 skipped=0
+
+# Indents a suite's output, adds its cases to the totals, and sets `cases`,
+# `failures` and `plan`.
+tally() {
+	local line
+
+	while IFS= read -r line; do
+		echo "  $line"
+		case $line in
+		"not ok "*) ((++cases, ++failures)) ;;
+		"ok "*"# SKIP"*) ((++cases, ++skipped)) ;;
+		"ok "*) ((++cases, ++passed)) ;;
+		"1..0 # SKIP"*) plan=0 reason=${line#*SKIP } ;;
+		1..*) plan=${line#1..} ;;
+		esac
+	done
+}
+
+# run_suite NAME
+run_suite() {
+	local name=$1 start=$SECONDS cases=0 failures=0 plan=none reason='' status=0
+
+	echo "  # Subtest: $name"
+	tally < <(timeout --kill-after=60 "$SUITE_TIMEOUT" bash "$GUEST/$name.sh" 2>&1)
+	wait $! || status=$?
+	echo "# $name took $((SECONDS - start)) s"
+
+	if [[ $plan != "$cases" ]] || ((status && !failures && !${#reason})); then
+		echo "# $name ended with status $status after $cases cases; its plan: $plan"
+		((++failures))
+	fi
+	if ((failures)); then
+		((failed += failures))
+		ktap_test_fail "$name"
+	elif ((cases == 0)); then
+		((++skipped))
+		report_skip "$name" "${reason:-no case was chosen}"
+	else
+		ktap_test_pass "$name"
+	fi
+}
+
+suites=()
+for argument; do
+	if [[ $argument == *=* ]]; then
+		export "${argument?}"
+	else
+		[[ -f $GUEST/$argument.sh ]] || fail "there is no suite '$argument' in selftests/guest"
+		suites+=("$argument")
+	fi
+done
+if ((${#suites[@]} == 0)); then
+	for script in "$GUEST"/*.sh; do
+		script=${script##*/}
+		[[ $script =~ ^(lib|run|kmemleak)\.sh$ ]] || suites+=("${script%.sh}")
+	done
+fi
+if [[ -e $KMEMLEAK ]]; then
+	echo scan=off >"$KMEMLEAK" # a scan in the background would take a CPU from the tests
+	[[ ${suites[-1]} == kmemleak ]] || suites+=(kmemleak)
+fi
+
+echo "KTAP version 1"
+ktap_set_plan ${#suites[@]}
+for suite in "${suites[@]}"; do
+	run_suite "$suite"
+done
+
+echo "$passed passed, $failed failed, $skipped skipped"
+((failed == 0))
