@@ -17,8 +17,9 @@ shopt -s inherit_errexit
 : "${DRIVER:=roxide}"
 
 GUEST=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+CHECKOUT=${GUEST%/selftests/guest}
 # shellcheck disable=SC2034 # used by the scripts that source this file
-CHECKOUT=${GUEST%/selftests/guest} KMEMLEAK=/sys/kernel/debug/kmemleak
+PROGRAMS=$CHECKOUT/build/selftests KMEMLEAK=/sys/kernel/debug/kmemleak
 
 # shellcheck source=selftests/guest/lib/process.sh
 source "$GUEST/lib/process.sh"

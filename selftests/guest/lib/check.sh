@@ -102,12 +102,22 @@ mark_log() {
 }
 
 kernel_log() {
-	dmesg | sed "0,/$LOG_MARK/d"
+	dmesg --raw | sed "0,/$LOG_MARK/d"
 }
 
 # logged REGEX: the kernel has logged a matching line since mark_log.
 logged() {
 	prints "$1" kernel_log
+}
+
+# has_logged REGEX: the same as a condition.
+has_logged() {
+	[[ $(kernel_log) =~ $1 ]]
+}
+
+# no_errors_logged: nothing since mark_log has the level of an error, or worse.
+no_errors_logged() {
+	equal "$(kernel_log | sed -n '/^<[0-3]>/p')" ""
 }
 
 # Lines written to /dev/kmsg are otherwise rate-limited.

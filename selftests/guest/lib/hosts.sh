@@ -4,8 +4,8 @@
 # netdev veth_a, the RDMA device rdma_a and the addresses IPV4[a] and IPV6[a].
 # The host named `init` is the first namespace, where kernel consumers live.
 
-declare -A IPV4=([a]=192.0.2.1 [b]=192.0.2.2 [init]=192.0.2.3)
-declare -A IPV6=([a]=2001:db8::1 [b]=2001:db8::2 [init]=2001:db8::3)
+declare -A IPV4=([a]=192.0.2.1 [b]=192.0.2.2 [init]=192.0.2.3 [c]=192.0.2.5)
+declare -A IPV6=([a]=2001:db8::1 [b]=2001:db8::2 [init]=2001:db8::3 [c]=2001:db8::5)
 
 # on HOST PROGRAM...
 on() {
@@ -25,6 +25,11 @@ ip_on() {
 	shift
 
 	on "$host" ip -batch - <<<"$*"
+}
+
+# udev would start several programs for each device that comes or goes.
+stop_udev() {
+	udevadm control --exit
 }
 
 # module_of TYPE: the module that provides a link type.
@@ -63,6 +68,12 @@ add_veth() {
 	[[ $1 != init && $2 != init ]] || defer ip link delete veth_init
 }
 
+# add_dummy HOST NETDEV: a netdev, down, of MTU $MTU or 1500.
+add_dummy() {
+	on "$1" ip link add "$2" mtu "${MTU:-1500}" type dummy
+	defer on "$1" ip link delete "$2"
+}
+
 # add_link HOST TYPE [NETDEV [DEVICE]]
 add_link() {
 	local device=${4:-rdma_$1}
@@ -92,6 +103,18 @@ two_hosts() {
 	add_link "$second" "$2"
 	wait_ready "$first"
 	wait_ready "$second"
+}
+
+# one_host TYPE [HOST]: `init`, or HOST, with a ready link on a dummy netdev.
+one_host() {
+	local host=${2:-init}
+
+	add_host "$host"
+	add_dummy "$host" "dummy_$host"
+	configure "$host" "dummy_$host"
+	add_link "$host" "$1" "dummy_$host"
+	# iWARP has no GIDs for addresses.
+	[[ $1 == siw ]] || wait_ready "$host"
 }
 
 # wait_ready HOST: its port is active and has GIDs for the host's addresses.
@@ -168,4 +191,9 @@ counts() {
 	after=$(counter "$counted_device" "$counted_name")
 	((after - before >= minimum)) ||
 		fail "$counted_name of $counted_device rose by $((after - before)), not $minimum or more"
+}
+
+# counter_exceeds DEVICE NAME VALUE
+counter_exceeds() {
+	(($(counter "$1" "$2") > $3))
 }

@@ -116,3 +116,27 @@ cm_tool() {
 	server_is cm_listening "$to"
 	client "$from" "$@" -s "$address"
 }
+
+# watch_events HOST: holds its device open and records its events for saw_event.
+watch_events() {
+	: >"$SCRATCH/events"
+	on "$1" ibv_asyncwatch -d "rdma_$1" >>"$SCRATCH/events" &
+	eventually saw_event "async event FD"
+}
+
+# saw_event TEXT
+saw_event() {
+	[[ $(<"$SCRATCH/events") == *"$1"* ]]
+}
+
+# keep_busy CLIENT SERVER: starts traffic that lasts until the check ends.
+keep_busy() {
+	local address before
+
+	address=$(address_of "$2")
+	before=$(counter "rdma_$1" rdma_sends)
+	serve "$2" rping -s -a "$address" -S 30000
+	server_is cm_listening "$2"
+	on "$1" rping -c -a "$address" -S 30000 -V &
+	eventually counter_exceeds "rdma_$1" rdma_sends $((before + 10))
+}

@@ -1,0 +1,94 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
+# What is measured. Each setting has a set_up_ function, which builds it for
+# PEER, and a cases_ function, which names the measurements that PEER has there.
+
+# shellcheck source=selftests/guest/lib/figures.sh
+source "$GUEST/lib/figures.sh"
+# shellcheck source=selftests/guest/lib/nvme.sh
+source "$GUEST/lib/nvme.sh"
+
+# shellcheck disable=SC2034 # read by guest.sh
+SETTINGS=(jumbo standard one_device nvme)
+
+set_up_veth() {
+	case $PEER in
+	tcp | udp) two_networked_hosts ;;
+	*) two_hosts "$PEER" "$PEER" ;;
+	esac
+}
+
+# bandwidth_cases MTU MESSAGES
+bandwidth_cases() {
+	case $PEER in
+	roxide | rxe)
+		measure "send_bw_$1" MiB/s bandwidth perftest a b send -n "$2"
+		measure "write_bw_$1" MiB/s bandwidth perftest a b write -n "$2"
+		measure "read_bw_$1" MiB/s bandwidth perftest a b read -n "$2"
+		;;
+	tcp) measure "send_bw_$1" MiB/s socket_figure tcp_bw 65536 ;;
+	esac
+}
+
+set_up_jumbo() {
+	MTU=9000 set_up_veth
+}
+
+cases_jumbo() {
+	case $PEER in
+	roxide | rxe)
+		measure send_lat us latency perftest a b send
+		measure read_lat us latency perftest a b read
+		measure send_rate kmsg/s message_rate perftest a b send
+		measure write_1_qp MiB/s bandwidth perftest a b write -s 16384 -n 1000
+		# An ACK may have to wait for a message from each of the other QPs.
+		measure write_1000_qps MiB/s bandwidth perftest a b write -s 16384 -n 5 -q 1000 -t 1 -u 20
+		;;
+	tcp | udp) measure send_lat us socket_figure "${PEER}_lat" 64 ;;
+	esac
+	bandwidth_cases 9000 300
+}
+
+set_up_standard() {
+	MTU=1500 set_up_veth
+}
+
+cases_standard() {
+	bandwidth_cases 1500 200
+}
+
+# siw works only in the first namespace, and only through rdma_cm.
+set_up_one_device() {
+	MTU=9000 one_host "$PEER"
+}
+
+cases_one_device() {
+	[[ $PEER =~ roxide|rxe|siw ]] || return 0
+	measure one_device_lat us latency perftest_cm init init send
+	measure one_device_bw MiB/s bandwidth perftest_cm init init send -n 300
+}
+
+set_up_nvme() {
+	MTU=9000 nvme_wire "$PEER"
+	nvme_target memory_backed=0
+	nvme_connect --queue-size=128
+}
+
+cases_nvme() {
+	[[ $PEER =~ roxide|rxe ]] || return 0
+	measure nvme_randread_4k kIOPS fio_figure '.iops / 1000' --rw=randread --bs=4k --io_size=8m
+	measure nvme_read_128k MiB/s fio_figure '.bw / 1024' --rw=read --bs=128k --io_size=32m
+}
+
+# socket_figure TEST BYTES: qperf's latency in microseconds or bandwidth in MiB/s.
+socket_figure() {
+	serve b qperf
+	server_is tcp_listening b 19765
+	on a qperf "${IPV4[b]}" --unify_units --precision 5 --time 1 --msg_size "$2" "$1" |
+		awk '$4 == "ns" { print $3 / 1000 } $4 == "bytes/sec" { print $3 / 2 ^ 20 }'
+}
+
+# fio_figure JQ-EXPRESSION FIO-OPTION...
+fio_figure() {
+	nvme_fio --iodepth=32 --output-format=json "${@:2}" | jq ".jobs[0].read | $1"
+}

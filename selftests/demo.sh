@@ -1,0 +1,54 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# demo.sh [TYPE]
+# The guest's half of `make demo`: stock tools on two hosts joined by roxide.
+
+DRIVER=${1:-roxide}
+# shellcheck source=selftests/guest/lib.sh
+source "$(dirname "$0")/guest/lib.sh"
+# shellcheck source=selftests/guest/lib/figures.sh
+source "$GUEST/lib/figures.sh"
+
+heading() {
+	printf '\n== %s\n' "$*"
+}
+
+# figure LABEL UNIT COMMAND...
+figure() {
+	local value
+
+	value=$("${@:3}")
+	[[ $value ]] || fail "no figure from ${*:3}"
+	printf '%-32s %8.1f %s\n' "$1" "$value" "$2"
+}
+
+stop_udev
+heading "Two hosts on Linux $(uname -r): namespaces a and b, joined by veth"
+MTU=9000 two_networked_hosts
+for host in a b; do
+	echo "$host# rdma link add rdma_$host type $DRIVER netdev veth_$host"
+	add_link "$host" "$DRIVER"
+	wait_ready "$host"
+	on "$host" rdma link show "rdma_$host/1"
+done
+
+heading "The device, as the distribution's libibverbs sees it"
+on a ibv_devinfo -d rdma_a | grep -E 'hca_id|transport|node_guid|state|active_mtu|link_layer'
+
+heading "rping -V: data goes out by RDMA READ, comes back by RDMA WRITE, and is compared"
+for FAMILY in 6 4; do
+	PINGS=100 rping_between a b
+	echo "IPv$FAMILY: $(grep -c rdma-ping "$SCRATCH/pings") round trips verified"
+done
+
+heading "perftest (without KVM, these figures are an emulator's)"
+figure "ib_send_lat, 64 B, median" us latency perftest a b send
+figure "ib_read_lat, 64 B, median" us latency perftest a b read
+for verb in send write read; do
+	figure "ib_${verb}_bw, 64 KiB" MiB/s bandwidth perftest a b "$verb" -n 500
+done
+
+heading "What host a's device counted"
+for name in sent_pkts rcvd_pkts sent_bytes rcvd_bytes; do
+	printf '%-12s %12d\n' "$name" "$(counter rdma_a "$name")"
+done

@@ -1,0 +1,33 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
+# Figures from perftest. Each function takes RUNNER CLIENT SERVER VERB
+# [OPTION...]: RUNNER is perftest or perftest_cm, and VERB send, write or read.
+
+# perftest_column COLUMN lat|bw RUNNER CLIENT SERVER VERB [OPTION...]
+perftest_column() {
+	local column=$1 program=ib_$6_$2 events=(--events)
+
+	# The WRITE tests can only poll. At idle priority, that takes no time from
+	# a driver's own threads.
+	if [[ $6 == write ]]; then
+		events=()
+		chrt --idle --pid 0 "$BASHPID"
+	fi
+	"$3" "$4" "$5" "$program" "${events[@]}" "${@:7}" |
+		awk "/#bytes/ { getline; print $column }"
+}
+
+# The median for 64 bytes, in microseconds.
+latency() {
+	perftest_column "\$5" lat "${@:1:4}" -s 64 -n 1000 "${@:5}"
+}
+
+# The average for 64 KiB, in MiB/s.
+bandwidth() {
+	perftest_column "\$4" bw "${@:1:4}" -s 65536 --noPeak "${@:5}"
+}
+
+# Thousands of 64-byte messages a second.
+message_rate() {
+	perftest_column "\$5 * 1000" bw "${@:1:4}" -s 64 -n 5000 --noPeak "${@:5}"
+}

@@ -1,0 +1,76 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# NVMe over Fabrics moves verified data, and survives losing its target.
+
+# shellcheck source=selftests/guest/lib.sh
+source "$(dirname "$0")/lib.sh"
+# shellcheck source=selftests/guest/lib/nvme.sh
+source "$GUEST/lib/nvme.sh"
+
+# From capsules with their data inside to transfers of many pages.
+VERIFIED=(--rw=randwrite --bsrange=4k-128k --size=4m --iodepth=8 --verify=crc32c --verify_fatal=1)
+
+# connected one_host|nvme_wire
+connected() {
+	"$1" "$DRIVER"
+	nvme_target memory_backed=1
+	nvme_connect --reconnect-delay=1 --queue-size=32
+}
+
+controller_is() {
+	[[ $(cat /sys/class/nvme/nvme*/state) == "$1" ]]
+}
+
+verifies_on_one_device() {
+	connected one_host
+	nvme_fio "${VERIFIED[@]}"
+}
+
+verifies_across_reconnection() {
+	connected nvme_wire
+	counts rdma_initiator rcvd_bytes 4000000 counts rdma_init rcvd_bytes 4000000 \
+		nvme_fio "${VERIFIED[@]}"
+	nvme_disconnect
+	eventually not nvme_disk
+	nvme_connect
+	nvme_fio "${VERIFIED[@]}" --verify_only
+}
+
+# start_load FIO-OPTION...: returns once fio's writes are flowing.
+start_load() {
+	local before
+
+	before=$(counter rdma_init rcvd_bytes)
+	nvme_fio "${VERIFIED[@]}" "$@" &
+	LOAD=$!
+	eventually counter_exceeds rdma_init rcvd_bytes $((before + 500000))
+}
+
+# The rate makes the job outlast the outage's start on any machine.
+resumes_after_outage() {
+	connected nvme_wire
+	start_load --rate=,1m
+	nvme_withdraw
+	eventually controller_is connecting
+	kill -0 "$LOAD"
+	nvme_publish
+	wait "$LOAD"
+	controller_is live
+}
+
+# load_ends_after COMMAND...
+load_ends_after() {
+	connected nvme_wire
+	start_load --loops=100000
+	"$@"
+	not wait "$LOAD"
+}
+
+begin
+CHECK_TIMEOUT=150
+check "fio verifies its data on one device" verifies_on_one_device
+check "data verifies over veth, and again after reconnecting" verifies_across_reconnection
+check "fio resumes and verifies when a removed target returns" resumes_after_outage
+check "disconnecting under fio ends it with an error" load_ends_after nvme_disconnect
+check "deleting the link under fio ends it with an error" load_ends_after rdma link delete rdma_initiator
+finish

@@ -1,0 +1,64 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# A QP's path attributes reach the IP and UDP headers, and wrong ones are refused.
+
+# shellcheck source=selftests/guest/lib.sh
+source "$(dirname "$0")/lib.sh"
+
+# headers PERFTEST-OPTION...: prints a line for each packet that a sends to b.
+headers() {
+	: >"$SCRATCH/tcpdump"
+	# The first 20 packets cover four QPs of five messages.
+	on b tcpdump -c 20 -i veth_b -Q in -ntv --immediate-mode -Z root udp dst port 4791 \
+		>"$SCRATCH/capture" 2>>"$SCRATCH/tcpdump" &
+	local capture=$!
+
+	eventually grep -q listening "$SCRATCH/tcpdump"
+	perftest a b ib_write_bw -s 64 -n 5 -q 4 "$@" >&2
+	wait "$capture"
+	# An IPv4 packet takes two lines.
+	sed -z 's/\n  */ /g' "$SCRATCH/capture"
+}
+
+# every_packet_has REGEX PERFTEST-OPTION...
+every_packet_has() {
+	headers "${@:2}" >"$SCRATCH/headers"
+	cat "$SCRATCH/headers"
+	equal "$(grep -cE "$1" "$SCRATCH/headers")" 20
+}
+
+# Ports are hashes, so two of the QPs may share one.
+qps_differ_in_source_port() {
+	local ports
+
+	ports=$(headers | sed -E 's/.*\.([0-9]+) > .*/\1/' | sort -nu)
+	echo "$ports"
+	at_least "$(wc -l <<<"$ports")" 3
+	at_least 4 "$(wc -l <<<"$ports")"
+	at_least "${ports%%$'\n'*}" 49152
+}
+
+# modify_qp DESTINATION|none PATH-MTU
+modify_qp() {
+	on a "$PROGRAMS/set_path" rdma_a "$(gid_index rdma_a "${IPV4[a]}")" "$@"
+}
+
+refuses_path_mtu() {
+	mark_log
+	refused "Invalid argument" modify_qp "::ffff:${IPV4[b]}" 2048
+	logged "path MTU"
+}
+
+begin
+two_hosts "$DRIVER" "$DRIVER"
+check "IPv4 carries the traffic class and hop limit" \
+	every_packet_has "tos 0x68, ttl 7," --tclass=104 --hop_limit=7
+FAMILY=6 check "IPv6 carries the traffic class, flow label and hop limit" \
+	every_packet_has "class 0x68, flowlabel 0x12345, hlim 7," --tclass=104 --hop_limit=7 --flow_label=74565
+check "each QP keeps a UDP source port of its own" qps_differ_in_source_port
+check "a path that the link can carry is accepted" modify_qp "::ffff:${IPV4[b]}" 1024
+check "a path MTU above the port's gets EINVAL" refuses_path_mtu
+check "an address with no GRH gets EINVAL" refused "Invalid argument" modify_qp none 1024
+check "a GID with no route gets ENETUNREACH" \
+	refused "Network is unreachable" modify_qp ::ffff:203.0.113.1 1024
+finish

@@ -1,0 +1,108 @@
+#!/usr/bin/env python3
+# SPDX-License-Identifier: GPL-2.0
+"""run.py TESTS MUST_PASS [OPTION...]: runs rdma-core's tests and prints KTAP.
+
+TESTS is their folder and the options are theirs. A test named in MUST_PASS fails
+if it is skipped or missing. Each test gets a process of its own, because pyverbs
+crashes when one process runs them all.
+"""
+
+import importlib
+import os
+import re
+import signal
+import sys
+import tempfile
+import unittest
+from collections.abc import Iterator
+from pathlib import Path
+
+TIMEOUT_SECONDS = 90
+PASS, FAIL, SKIP = 0, 1, 4
+VENDORS = re.compile(r"test_(mlx5|efa|cuda)")
+
+
+def flatten(suite: unittest.TestSuite) -> Iterator[unittest.TestCase]:
+    for item in suite:
+        if isinstance(item, unittest.TestSuite):
+            yield from flatten(item)
+        else:
+            yield item
+
+
+def load(folder: Path) -> dict[str, unittest.TestCase]:
+    """Returns the tests that belong to no vendor, by name."""
+    sys.path[:0] = [str(folder), str(folder.parent)]
+    importlib.import_module("args_parser").parser.parse_args()
+    # Without its __init__.py the package loads only the modules asked for.
+    (folder / "__init__.py").unlink()
+    modules = [
+        f"{folder.name}.{path.stem}"
+        for path in sorted(folder.glob("test_*.py"))
+        if not VENDORS.match(path.name)
+    ]
+    suite = unittest.defaultTestLoader.loadTestsFromNames(modules)
+    return {test.id().removeprefix(f"{folder.name}."): test for test in flatten(suite)}
+
+
+def run_here(test: unittest.TestCase) -> int:
+    """Prints why the test failed or was skipped, and returns which."""
+    result = unittest.TestResult()
+    unittest.TestSuite([test]).run(result)
+    for _, trace in result.errors + result.failures:
+        print(trace)
+    if not result.wasSuccessful():
+        return FAIL
+    for _, reason in result.skipped:
+        print(reason)
+    return SKIP if result.skipped else PASS
+
+
+def run_forked(test: unittest.TestCase) -> tuple[int, list[str]]:
+    """Returns the test's status, negative for a signal, and its output."""
+    with tempfile.TemporaryFile("w+", errors="replace") as output:
+        child = os.fork()
+        if child == 0:
+            status = FAIL
+            try:
+                os.dup2(output.fileno(), sys.stdout.fileno())
+                os.dup2(output.fileno(), sys.stderr.fileno())
+                signal.alarm(TIMEOUT_SECONDS)
+                status = run_here(test)
+                sys.stdout.flush()
+            finally:
+                os._exit(status)
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        output.seek(0)
+        return status, output.read().splitlines()
+
+
+def main() -> int:
+    folder, listing = map(Path, sys.argv[1:3])
+    tests = load(folder)
+    must_pass = set(re.findall(r"^[^#\s]+", listing.read_text(), re.MULTILINE))
+    chosen = re.compile(os.environ.get("ONLY", "."))
+    names = sorted(filter(chosen.search, tests.keys() | must_pass))
+
+    print(f"TAP version 13\n1..{len(names)}", flush=True)
+    failed = False
+    for number, name in enumerate(names, start=1):
+        status, output = FAIL, ["rdma-core has no such test"]
+        if name in tests:
+            status, output = run_forked(tests[name])
+        if status == PASS:
+            print(f"ok {number} {name}")
+        elif status == SKIP and name not in must_pass:
+            print(f"ok {number} {name} # SKIP {output[-1]}")
+        else:
+            failed = True
+            ending = "skipped, but must pass" if status == SKIP else f"status {status}"
+            for line in [*output, ending]:
+                print(f"# {line}")
+            print(f"not ok {number} {name}")
+        sys.stdout.flush()
+    return FAIL if failed else PASS
+
+
+if __name__ == "__main__":
+    sys.exit(main())
