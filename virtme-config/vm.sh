@@ -54,7 +54,7 @@ virtme=(virtme-run --kimg "/boot/vmlinuz-$release" --force-9p --name roxide --me
 qemu=(-virtfs local,path=/usr,mount_tag=usr,security_model=none,readonly=on,multidevs=remap)
 [[ $NICS != 1 ]] || virtme+=(--net loop)
 if [[ $COUNTED == 1 ]]; then
-	# `rep movsb` would count as one instruction, whatever it copies.
+	# With ERMS, a copy would count as one instruction a byte.
 	virtme+=(--cpus 1 --disable-kvm)
 	qemu+=(-cpu 'max,-erms,-fsrm' -icount 'shift=0,sleep=off')
 elif kvm_works; then

@@ -1,0 +1,53 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The receive side of a UD QP. Nothing that a sender does can put it in error.
+
+use super::{Broken, Context, Stalled};
+use crate::wire::{Packet, GRH_LEN};
+use crate::{Fault, Host, Incident, Received, Status};
+
+pub(super) fn receive<H: Host>(
+    context: &mut Context<'_, H>,
+    packet: &Packet<'_>,
+    grh: impl FnOnce() -> [u8; GRH_LEN],
+) -> Result<Result<(), Broken>, Stalled> {
+    let host = &mut *context.host;
+    let header = &packet.header;
+    let length = packet.length().saturating_add(GRH_LEN as u32);
+
+    let refusal = if header.qkey != context.qp.attributes.qkey {
+        Some(Incident::BadQkey)
+    } else {
+        match host.claim_receive() {
+            None => Some(Incident::NoReceive),
+            Some(size) if size < length => Some(Incident::InvalidRequest),
+            Some(_) => None,
+        }
+    };
+    if let Some(incident) = refusal {
+        host.note(incident);
+        return Ok(Ok(()));
+    }
+
+    let stored = host
+        .write_receive(0, &grh())
+        .and_then(|()| host.write_receive(GRH_LEN as u32, packet.payload));
+    match stored {
+        Ok(()) => {
+            host.complete_receive(&Received {
+                status: Status::Success,
+                length,
+                by_write: false,
+                solicited: header.solicited,
+                trailer: header.trailer,
+                source: header.source,
+            });
+            Ok(Ok(()))
+        }
+        Err(Fault::Denied) => {
+            host.complete_receive(&Received::failed(Status::LocalProtection));
+            Ok(Err(Broken))
+        }
+        Err(Fault::Absent) => Err(Stalled),
+    }
+}

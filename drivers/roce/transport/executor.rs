@@ -1,0 +1,214 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Carries out a request packet that the responder has found to be next in order.
+//!
+//! A packet that is refused as not ready or stalled leaves no trace that a second try would see.
+
+use super::replies::Content;
+use super::Context;
+use crate::wire::{Atomic, Kind, Packet, Position, Remote, Trailer};
+use crate::{Access, Fault, Host, Received, Status, MAX_MESSAGE};
+
+/// The message that is part of the way in.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Message {
+    #[default]
+    Between,
+    Send {
+        stored: u32,
+    },
+    Write {
+        range: Remote,
+        stored: u32,
+    },
+}
+
+pub(super) enum Outcome {
+    /// A SEND or WRITE packet, which an ACK answers.
+    Stored,
+    Reply(Content),
+}
+
+pub(super) enum Refusal {
+    /// A page is absent.
+    Stalled,
+    /// No receive is posted.
+    NotReady,
+    /// The opcode, length or alignment is wrong, or the QP does not offer the operation.
+    Invalid,
+    /// The key, range or rights are wrong.
+    Access,
+    /// The message is longer than the receive.
+    TooLong,
+    /// The receive names memory that cannot be written.
+    BadBuffer,
+}
+
+impl From<Fault> for Refusal {
+    fn from(fault: Fault) -> Self {
+        match fault {
+            Fault::Denied => Self::Access,
+            Fault::Absent => Self::Stalled,
+        }
+    }
+}
+
+fn require(condition: bool) -> Result<(), Refusal> {
+    condition.then_some(()).ok_or(Refusal::Invalid)
+}
+
+impl Message {
+    pub(super) fn execute<H: Host>(
+        &mut self,
+        context: &mut Context<'_, H>,
+        packet: &Packet<'_>,
+    ) -> Result<Outcome, Refusal> {
+        let header = &packet.header;
+        let mtu = context.qp.attributes.mtu.bytes();
+        require(match header.position {
+            Position::First | Position::Middle => packet.length() == mtu,
+            Position::Last => (1..=mtu).contains(&packet.length()),
+            Position::Only => packet.length() <= mtu,
+        })?;
+
+        let next = match (*self, header.kind, header.position.starts()) {
+            (Self::Between, Kind::Send, true) => send(context, packet, 0),
+            (Self::Send { stored }, Kind::Send, false) => send(context, packet, stored),
+            (Self::Between, Kind::Write, true) => write(context, packet, header.remote, 0),
+            (Self::Write { range, stored }, Kind::Write, false) => {
+                write(context, packet, range, stored)
+            }
+            (Self::Between, _, true) => return reply(context, packet).map(Outcome::Reply),
+            _ => Err(Refusal::Invalid),
+        }?;
+        *self = if header.position.ends() {
+            Self::Between
+        } else {
+            next
+        };
+        Ok(Outcome::Stored)
+    }
+}
+
+fn send<H: Host>(
+    context: &mut Context<'_, H>,
+    packet: &Packet<'_>,
+    offset: u32,
+) -> Result<Message, Refusal> {
+    let size = context.host.claim_receive().ok_or(Refusal::NotReady)?;
+    let stored = offset.saturating_add(packet.length());
+    if stored > size.min(MAX_MESSAGE) {
+        return Err(Refusal::TooLong);
+    }
+    match context.host.write_receive(offset, packet.payload) {
+        Err(Fault::Denied) => return Err(Refusal::BadBuffer),
+        other => other?,
+    }
+    if let Trailer::Invalidate(key) = packet.header.trailer {
+        context.host.invalidate_remote(key)?;
+    }
+    if packet.header.position.ends() {
+        complete(context, packet, stored);
+    }
+    Ok(Message::Send { stored })
+}
+
+fn write<H: Host>(
+    context: &mut Context<'_, H>,
+    packet: &Packet<'_>,
+    range: Remote,
+    offset: u32,
+) -> Result<Message, Refusal> {
+    let header = &packet.header;
+    let stored = offset.saturating_add(packet.length());
+    let has_immediate = header.trailer != Trailer::None;
+
+    require(context.qp.attributes.access.allows(Access::REMOTE_WRITE))?;
+    require(range.length <= MAX_MESSAGE && stored <= range.length)?;
+    require(header.position.ends() == (stored == range.length))?;
+    if header.position == Position::First {
+        // No byte is written unless all of them may be.
+        context.host.check_remote(range, Access::REMOTE_WRITE)?;
+    }
+    if has_immediate {
+        context.host.claim_receive().ok_or(Refusal::NotReady)?;
+    }
+    if range.length != 0 {
+        let address = range.skip(offset).address;
+        (context.host).write_remote(range.key, address, packet.payload)?;
+    }
+    if has_immediate {
+        complete(context, packet, stored);
+    }
+    Ok(Message::Write { range, stored })
+}
+
+fn complete<H: Host>(context: &mut Context<'_, H>, packet: &Packet<'_>, length: u32) {
+    context.host.complete_receive(&Received {
+        status: Status::Success,
+        length,
+        by_write: packet.header.kind == Kind::Write,
+        solicited: packet.header.solicited,
+        trailer: packet.header.trailer,
+        source: context.qp.attributes.peer,
+    });
+}
+
+/// Carries out a request that has a reply of its own.
+fn reply<H: Host>(context: &mut Context<'_, H>, packet: &Packet<'_>) -> Result<Content, Refusal> {
+    let header = &packet.header;
+    let host = &mut *context.host;
+    let offered = context.qp.attributes.access;
+    let Remote {
+        address,
+        key,
+        length,
+    } = header.remote;
+    let aligned = address % 8 == 0;
+
+    match header.kind {
+        Kind::Read => {
+            require(offered.allows(Access::REMOTE_READ) && length <= MAX_MESSAGE)?;
+            if length != 0 {
+                host.check_remote(header.remote, Access::REMOTE_READ)?;
+            }
+            Ok(Content::Data(header.remote))
+        }
+        Kind::CompareSwap | Kind::FetchAdd => {
+            require(offered.allows(Access::REMOTE_ATOMIC) && aligned)?;
+            let atomic = match header.kind {
+                Kind::FetchAdd => Atomic::FetchAdd(header.operand),
+                _ => Atomic::CompareSwap {
+                    compare: header.compare,
+                    swap: header.operand,
+                },
+            };
+            Ok(Content::Original(host.atomic_remote(key, address, atomic)?))
+        }
+        Kind::AtomicWrite => {
+            require(offered.allows(Access::REMOTE_WRITE) && aligned && length == 8)?;
+            let data = packet.payload.try_into().map_err(|_| Refusal::Invalid)?;
+            host.store_remote(key, address, data)?;
+            Ok(Content::default())
+        }
+        Kind::Flush => {
+            let rights = header.flush.rights();
+            require(rights != Access::default() && offered.allows(rights))?;
+            // Earlier writes are already in coherent memory, so only the checks remain.
+            let length = if header.flush.is_whole_region() {
+                0
+            } else {
+                length
+            };
+            host.check_remote(
+                Remote {
+                    length,
+                    ..header.remote
+                },
+                rights,
+            )?;
+            Ok(Content::default())
+        }
+        _ => Err(Refusal::Invalid),
+    }
+}

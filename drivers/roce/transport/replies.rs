@@ -1,0 +1,195 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The responder's record of its latest READs, atomics and flushes: the replies that are still to
+//! be sent, and those that a duplicate request may ask for again.
+
+use super::{Context, Progress};
+use crate::wire::{Aeth, Header, Kind, Remote, Source, Syndrome, Train};
+use crate::{Fault, Host, Mtu, Psn, Unsent};
+use core::ops::DerefMut;
+
+/// What a reply says.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Content {
+    /// The bytes of a range, read as they are sent. An empty one answers a FLUSH or ATOMIC WRITE.
+    Data(Remote),
+    /// The value that an atomic found.
+    Original(u64),
+}
+
+impl Content {
+    pub(super) fn psns(self, mtu: Mtu) -> u32 {
+        match self {
+            Self::Data(range) => mtu.packets_for(range.length),
+            Self::Original(_) => 1,
+        }
+    }
+}
+
+impl Default for Content {
+    fn default() -> Self {
+        Self::Data(Remote::default())
+    }
+}
+
+/// Room for one reply.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Reply {
+    content: Content,
+    /// The PSN at which `content` starts. A retried READ moves it.
+    psn: Psn,
+    /// The PSN after the last, and how many the request took.
+    end: Psn,
+    psns: u32,
+    msn: u32,
+    /// The packets from `psn` on that have been sent.
+    sent: u32,
+    /// Whether it has been asked for again.
+    replayed: bool,
+}
+
+impl Reply {
+    fn unsent(&self) -> u32 {
+        self.end.since(self.psn).saturating_sub(self.sent)
+    }
+
+    fn train(&self, mut header: Header, mtu: Mtu, budget: u32) -> Train {
+        header.aeth = Aeth {
+            syndrome: Syndrome::Ack,
+            msn: self.msn,
+        };
+        match self.content {
+            Content::Original(operand) => Train::bare(Header {
+                kind: Kind::AtomicAck,
+                operand,
+                ..header
+            }),
+            Content::Data(range) => {
+                let rest = range.skip(mtu.bytes_in(self.sent));
+                header.kind = Kind::ReadResponse;
+                Train {
+                    header,
+                    mtu,
+                    skipped: self.sent,
+                    remaining: rest.length,
+                    count: self.unsent().min(budget),
+                    source: Source::Remote(rest),
+                }
+            }
+        }
+    }
+}
+
+/// How far sending got.
+pub(super) enum Sending {
+    Done,
+    Paused(Progress),
+    /// The memory for the response with this PSN is no longer open to the peer.
+    Denied(Psn),
+}
+
+/// A ring of replies, in the order of their requests.
+#[derive(Default)]
+pub(super) struct Replies<R> {
+    slots: R,
+    /// The slot to fill next.
+    next: usize,
+    /// Only the latest this many can have packets to send.
+    open: usize,
+}
+
+impl<R: DerefMut<Target = [Reply]>> Replies<R> {
+    pub(super) fn new(slots: R) -> Self {
+        Self {
+            slots,
+            next: 0,
+            open: 0,
+        }
+    }
+
+    /// The reply that was added `age` ago; the latest has age one.
+    fn at(&mut self, age: usize) -> Option<&mut Reply> {
+        let len = self.slots.len();
+        let index = (self.next.checked_add(len)?.checked_sub(age)?).checked_rem(len)?;
+        self.slots.get_mut(index)
+    }
+
+    /// Whether a new reply would find a slot. A requester that keeps to its limit has had the
+    /// oldest reply, so a replay of that one can be given up.
+    pub(super) fn has_room(&self) -> bool {
+        (self.slots.get(self.next)).is_some_and(|oldest| oldest.replayed || oldest.unsent() == 0)
+    }
+
+    pub(super) fn add(&mut self, content: Content, psn: Psn, psns: u32, msn: u32) {
+        let len = self.slots.len();
+        if let Some(slot) = self.slots.get_mut(self.next) {
+            *slot = Reply {
+                content,
+                psn,
+                end: psn.plus(psns),
+                psns,
+                msn,
+                ..Reply::default()
+            };
+            self.next = self.next.wrapping_add(1).checked_rem(len).unwrap_or(0);
+            self.open = self.open.saturating_add(1).min(len);
+        }
+    }
+
+    /// Queues again the reply that a duplicate `request` asks for, if it is still on record.
+    pub(super) fn replay(&mut self, request: &Header, mtu: Mtu) {
+        for age in 1..=self.slots.len() {
+            let Some(reply) = self.at(age) else { return };
+            let psns = reply.end.since(request.psn);
+            if !(1..=reply.psns).contains(&psns) {
+                continue;
+            }
+            // A READ is done again from where it now asks. Anything else gets its first answer.
+            if request.kind == Kind::Read {
+                let wanted = Content::Data(request.remote);
+                if !matches!(reply.content, Content::Data(_)) || wanted.psns(mtu) != psns {
+                    return;
+                }
+                reply.content = wanted;
+            } else if reply.psns != 1 {
+                return;
+            }
+            reply.psn = request.psn;
+            reply.sent = 0;
+            reply.replayed = true;
+            self.open = self.open.max(age);
+            return;
+        }
+    }
+
+    pub(super) fn send<H: Host>(
+        &mut self,
+        context: &mut Context<'_, H>,
+        mut budget: u32,
+    ) -> Sending {
+        while self.open != 0 {
+            let Some(reply) = self.at(self.open).filter(|reply| reply.unsent() != 0) else {
+                self.open = self.open.saturating_sub(1);
+                continue;
+            };
+            if budget == 0 {
+                return Sending::Paused(Progress::More);
+            }
+            let psn = reply.psn.plus(reply.sent);
+            let train = reply.train(context.header(psn), context.qp.attributes.mtu, budget);
+            match context.transmit(&train) {
+                Ok(sent) => {
+                    reply.sent = reply.sent.saturating_add(sent);
+                    budget = budget.saturating_sub(sent);
+                }
+                // A stray duplicate can outlive the region that it read, through no one's fault.
+                Err(Unsent::Fault(Fault::Denied)) if reply.replayed => reply.sent = reply.psns,
+                Err(Unsent::Fault(Fault::Denied)) => return Sending::Denied(psn),
+                Err(Unsent::Fault(Fault::Absent) | Unsent::Busy) => {
+                    return Sending::Paused(Progress::Idle)
+                }
+            }
+        }
+        Sending::Done
+    }
+}

@@ -1,0 +1,258 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The requester: walks the send queue and sends each request in its turn.
+//!
+//! It keeps no record for each request. PSNs follow from lengths, so knowing where the oldest
+//! request starts is enough both to go back to it and to tell what an ACK covers.
+
+use super::{segmenter, Broken, Context, Progress};
+use crate::{Fault, Host, Incident, Instant, Operation, Psn, Request, Status, Unsent};
+
+/// The most PSNs that may be unacknowledged when a SEND or WRITE packet goes out.
+const WINDOW: u32 = 256;
+
+/// The same for the responses that READs ask for. It keeps well inside half the PSN space.
+const READ_WINDOW: u32 = 1 << 22;
+
+/// The shortest wait for an ACK. Below this, the scheduler would cause most timeouts.
+const SHORTEST_TIMEOUT_NS: u64 = 4_000_000;
+
+/// The next packet to send.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Cursor {
+    /// Its request.
+    pub(super) index: u32,
+    /// The PSNs of that request that come before it.
+    pub(super) skipped: u32,
+    pub(super) psn: Psn,
+    /// The requests before it that wait for a reply of their own.
+    pub(super) replies_owed: u32,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Wait {
+    #[default]
+    Nothing,
+    /// For an ACK, until the time to send again.
+    Ack(Instant),
+    /// For the time that an RNR NAK asked for.
+    Rnr(Instant),
+}
+
+/// The state of the send side. The completer's half of the methods is in its own module.
+#[derive(Default)]
+pub(super) struct Requester {
+    /// The oldest PSN that is not acknowledged.
+    pub(super) unacked: Psn,
+    /// The PSNs of the oldest request that are.
+    pub(super) head_acked: u32,
+    /// The PSN after the highest ever sent.
+    pub(super) sent_end: Psn,
+    /// How many requests have begun. Going back does not lower it.
+    pub(super) begun: u32,
+    pub(super) cursor: Cursor,
+    /// A request that cannot be sent. It fails once those before it have completed.
+    pub(super) failure: Option<(u32, Status)>,
+    pub(super) wait: Wait,
+    pub(super) retries: u8,
+    pub(super) rnr_retries: u8,
+    /// Whether it has gone back for a gap, so that further signs of that gap mean nothing.
+    pub(super) recovering: bool,
+}
+
+/// The outcome of trying to move the cursor.
+enum Step {
+    /// It moved, using this much budget.
+    Moved(u32),
+    Blocked,
+}
+
+impl Requester {
+    #[inline]
+    pub(super) fn new(psn: Psn) -> Self {
+        let mut requester = Self {
+            unacked: psn,
+            sent_end: psn,
+            ..Self::default()
+        };
+        requester.rewind();
+        requester
+    }
+
+    #[inline]
+    pub(super) fn next_psn(&self) -> Psn {
+        self.sent_end
+    }
+
+    #[inline]
+    pub(super) fn is_idle(&self) -> bool {
+        self.begun == 0
+    }
+
+    #[inline]
+    pub(super) fn outstanding(&self) -> u32 {
+        self.sent_end.since(self.unacked)
+    }
+
+    #[inline]
+    pub(super) fn deadline(&self) -> Option<Instant> {
+        match self.wait {
+            Wait::Nothing => None,
+            Wait::Ack(deadline) | Wait::Rnr(deadline) => Some(deadline),
+        }
+    }
+
+    /// Moves the cursor to the oldest packet that is not acknowledged.
+    #[inline]
+    pub(super) fn rewind(&mut self) {
+        self.cursor = Cursor {
+            index: 0,
+            skipped: self.head_acked,
+            psn: self.unacked,
+            replies_owed: 0,
+        };
+    }
+
+    pub(super) fn restart_ack_timer<H: Host>(&mut self, context: &Context<'_, H>) {
+        self.wait = match context.qp.attributes.timeout {
+            timeout @ 1.. if self.outstanding() != 0 => {
+                let wait = 4096u64.wrapping_shl((timeout & 31).into());
+                Wait::Ack(context.now.plus(wait.max(SHORTEST_TIMEOUT_NS)))
+            }
+            _ => Wait::Nothing,
+        };
+    }
+
+    pub(super) fn run<H: Host>(
+        &mut self,
+        context: &mut Context<'_, H>,
+        draining: bool,
+        mut budget: u32,
+    ) -> Result<Progress, Broken> {
+        match self.wait {
+            Wait::Rnr(until) if until > context.now => return Ok(Progress::Idle),
+            Wait::Rnr(_) => self.restart_ack_timer(context),
+            Wait::Ack(deadline) if deadline <= context.now => {
+                context.host.note(Incident::AckTimeout);
+                self.retry(context)?;
+                self.recovering = false;
+            }
+            _ => {}
+        }
+
+        loop {
+            let index = self.cursor.index;
+            if self.failure.is_some_and(|(failed, _)| failed == index)
+                || (draining && index >= self.begun)
+            {
+                return Ok(Progress::Idle);
+            }
+            let Some(request) = context.host.request(index) else {
+                return Ok(Progress::Idle);
+            };
+            if budget == 0 {
+                // The ACK for what has just gone will resume it, with no help from the host.
+                let clocked = self.outstanding() != 0;
+                return Ok(if clocked {
+                    Progress::Idle
+                } else {
+                    Progress::More
+                });
+            }
+            match self.step(context, &request, budget) {
+                Ok(Step::Moved(cost)) => budget = budget.saturating_sub(cost),
+                Ok(Step::Blocked) => return Ok(Progress::Idle),
+                Err(status) => self.failure = Some((index, status)),
+            }
+            if context.is_reliable() {
+                self.retire_unsent(context)?;
+            } else {
+                self.acknowledge(context, self.sent_end)?;
+            }
+        }
+    }
+
+    fn step<H: Host>(
+        &mut self,
+        context: &mut Context<'_, H>,
+        request: &Request,
+        budget: u32,
+    ) -> Result<Step, Status> {
+        let Cursor {
+            index,
+            skipped,
+            psn,
+            replies_owed,
+        } = self.cursor;
+        let attributes = &context.qp.attributes;
+        let psns = request.psns(attributes.mtu);
+        let left = psns.saturating_sub(skipped);
+        let in_flight = psn.since(self.unacked);
+
+        if request.operation == Operation::Local {
+            if index >= self.begun {
+                if request.fence && index != 0 {
+                    return Ok(Step::Blocked);
+                }
+                context.host.execute_local(index)?;
+            }
+            self.advance(request, 0, psns);
+            return Ok(Step::Moved(1));
+        }
+
+        let limit = if request.fence && replies_owed != 0 {
+            0
+        } else if request.expects_reply() {
+            let fits = in_flight == 0 || in_flight.saturating_add(left) <= READ_WINDOW;
+            u32::from(fits && replies_owed < attributes.max_rd_atomic.max(1).into())
+        } else {
+            WINDOW.saturating_sub(in_flight).min(budget)
+        };
+        if limit == 0 {
+            return Ok(Step::Blocked);
+        }
+
+        let header = context.header(psn);
+        let train = segmenter::train(context.qp, header, request, index, skipped, limit)?;
+        let sent = match request.operation {
+            // The specification has such a request vanish with no error.
+            Operation::Datagram { .. } if request.length > attributes.mtu.bytes() => {
+                context.host.note(Incident::OversizedDatagram);
+                1
+            }
+            _ => match context.transmit(&train) {
+                Ok(sent) => sent,
+                Err(Unsent::Fault(Fault::Denied)) => return Err(Status::LocalProtection),
+                Err(Unsent::Fault(Fault::Absent) | Unsent::Busy) => return Ok(Step::Blocked),
+            },
+        };
+
+        let taken = if request.expects_reply() { left } else { sent };
+        self.advance(request, taken, psns);
+        if self.wait == Wait::Nothing && context.is_reliable() {
+            self.restart_ack_timer(context);
+        }
+        Ok(Step::Moved(sent))
+    }
+
+    /// Moves the cursor over `taken` of the `psns` PSNs of `request`.
+    #[inline]
+    fn advance(&mut self, request: &Request, taken: u32, psns: u32) {
+        let outstanding = self.outstanding();
+        let cursor = &mut self.cursor;
+        let next = cursor.index.saturating_add(1);
+
+        self.begun = self.begun.max(next);
+        cursor.psn = cursor.psn.plus(taken);
+        cursor.skipped = cursor.skipped.saturating_add(taken);
+        if cursor.psn.since(self.unacked) > outstanding {
+            self.sent_end = cursor.psn;
+        }
+        if cursor.skipped >= psns {
+            cursor.index = next;
+            cursor.skipped = 0;
+            cursor.replies_owed =
+                (cursor.replies_owed).saturating_add(request.expects_reply().into());
+        }
+    }
+}

@@ -1,0 +1,219 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The responder of an RC or UC QP: takes requests in PSN order, and owes each an answer.
+
+use super::executor::{Message, Outcome, Refusal};
+use super::replies::{Replies, Reply, Sending};
+use super::{Broken, Context, Progress, Stalled};
+use crate::wire::{Aeth, Header, Kind, Packet, Syndrome, Train};
+use crate::{Event, Host, Incident, Psn, Received, Status};
+use core::ops::DerefMut;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Sequence {
+    #[default]
+    InOrder,
+    /// A NAK has asked for the expected PSN, so later ones are dropped in silence.
+    AwaitingRetry,
+    /// A request was refused. The QP fails once the NAK is out.
+    Refused,
+}
+
+#[derive(Default)]
+pub(super) struct Responder<R> {
+    expected: Psn,
+    /// The latest SEND or WRITE packet. An ACK never names a PSN that has a reply of its own.
+    latest_data: Psn,
+    msn: u32,
+    sequence: Sequence,
+    message: Message,
+    replies: Replies<R>,
+    /// The ACK or NAK to send after the replies. A later one takes its place.
+    verdict: Option<(Psn, Syndrome)>,
+}
+
+impl<R: DerefMut<Target = [Reply]>> Responder<R> {
+    pub(super) fn expected(&self) -> Psn {
+        self.expected
+    }
+
+    pub(super) fn expect(&mut self, psn: Psn) {
+        self.expected = psn;
+        self.latest_data = psn.plus(u32::MAX);
+    }
+
+    pub(super) fn set_reply_slots(&mut self, slots: R) {
+        self.replies = Replies::new(slots);
+    }
+
+    pub(super) fn receive<H: Host>(
+        &mut self,
+        context: &mut Context<'_, H>,
+        packet: &Packet<'_>,
+    ) -> Result<Result<(), Broken>, Stalled> {
+        if context.is_reliable() {
+            self.receive_reliable(context, packet).map(Ok)
+        } else {
+            self.receive_unreliable(context, packet)
+        }
+    }
+
+    fn receive_reliable<H: Host>(
+        &mut self,
+        context: &mut Context<'_, H>,
+        packet: &Packet<'_>,
+    ) -> Result<(), Stalled> {
+        let header = &packet.header;
+        if self.sequence == Sequence::Refused {
+            return Ok(());
+        }
+        if header.psn != self.expected {
+            self.out_of_order(context, header);
+            return Ok(());
+        }
+
+        let outcome = match header.kind {
+            Kind::Send | Kind::Write => self.message.execute(context, packet),
+            _ if self.replies.has_room() => self.message.execute(context, packet),
+            _ => Err(Refusal::Invalid),
+        };
+        if outcome.is_ok() && header.position.ends() {
+            self.msn = self.msn.wrapping_add(1);
+        }
+        match outcome {
+            Ok(Outcome::Stored) => {
+                if header.ack_request || self.verdict.is_some() {
+                    self.verdict = Some((header.psn, Syndrome::Ack));
+                }
+                self.latest_data = header.psn;
+                self.accept(1);
+            }
+            Ok(Outcome::Reply(content)) => {
+                let psns = content.psns(context.qp.attributes.mtu);
+                self.replies.add(content, header.psn, psns, self.msn);
+                // The reply acknowledges all that came before.
+                self.verdict = None;
+                self.accept(psns);
+            }
+            Err(Refusal::Stalled) => return Err(Stalled),
+            Err(refusal) => self.refuse(context, header.psn, refusal),
+        }
+        Ok(())
+    }
+
+    fn accept(&mut self, psns: u32) {
+        self.expected = self.expected.plus(psns);
+        self.sequence = Sequence::InOrder;
+    }
+
+    fn out_of_order<H: Host>(&mut self, context: &mut Context<'_, H>, header: &Header) {
+        if header.psn.is_before(self.expected) {
+            context.host.note(Incident::DuplicateRequest);
+            if matches!(header.kind, Kind::Send | Kind::Write) {
+                self.verdict
+                    .get_or_insert((self.latest_data, Syndrome::Ack));
+            } else {
+                self.replies.replay(header, context.qp.attributes.mtu);
+            }
+        } else if self.sequence == Sequence::InOrder {
+            context.host.note(Incident::OutOfSequence);
+            self.sequence = Sequence::AwaitingRetry;
+            self.verdict = Some((self.expected, Syndrome::SequenceError));
+        }
+    }
+
+    /// Queues the NAK for `refusal`, and tells this side's owner by a completion or an event.
+    fn refuse<H: Host>(&mut self, context: &mut Context<'_, H>, psn: Psn, refusal: Refusal) {
+        let host = &mut *context.host;
+        self.sequence = Sequence::Refused;
+        let syndrome = match refusal {
+            Refusal::NotReady | Refusal::Stalled => {
+                host.note(Incident::RnrNakSent);
+                self.sequence = Sequence::AwaitingRetry;
+                Syndrome::Rnr(context.qp.attributes.min_rnr_timer)
+            }
+            Refusal::Invalid => {
+                host.note(Incident::InvalidRequest);
+                host.raise(Event::InvalidRequest);
+                Syndrome::InvalidRequest
+            }
+            Refusal::Access => {
+                host.note(Incident::AccessViolation);
+                host.raise(Event::AccessViolation);
+                Syndrome::AccessError
+            }
+            Refusal::TooLong => {
+                host.note(Incident::InvalidRequest);
+                host.complete_receive(&Received::failed(Status::LocalLength));
+                Syndrome::InvalidRequest
+            }
+            Refusal::BadBuffer => {
+                host.complete_receive(&Received::failed(Status::LocalProtection));
+                Syndrome::OperationError
+            }
+        };
+        self.verdict = Some((psn, syndrome));
+    }
+
+    /// UC has no way to ask again, so whatever goes wrong drops the message and keeps the receive.
+    fn receive_unreliable<H: Host>(
+        &mut self,
+        context: &mut Context<'_, H>,
+        packet: &Packet<'_>,
+    ) -> Result<Result<(), Broken>, Stalled> {
+        let header = &packet.header;
+        if header.psn != self.expected {
+            context.host.note(Incident::OutOfSequence);
+        }
+        if header.psn != self.expected || header.position.starts() {
+            self.message = Message::Between;
+        }
+
+        if header.position.starts() || self.message != Message::Between {
+            if let Err(refusal) = self.message.execute(context, packet) {
+                context.host.note(match refusal {
+                    Refusal::Stalled => return Err(Stalled),
+                    Refusal::BadBuffer => {
+                        let failed = Received::failed(Status::LocalProtection);
+                        context.host.complete_receive(&failed);
+                        return Ok(Err(Broken));
+                    }
+                    Refusal::NotReady => Incident::NoReceive,
+                    Refusal::Invalid | Refusal::TooLong => Incident::InvalidRequest,
+                    Refusal::Access => Incident::AccessViolation,
+                });
+                self.message = Message::Between;
+            }
+        }
+        self.expected = header.psn.plus(1);
+        Ok(Ok(()))
+    }
+
+    /// Sends the replies that are owed, and then the ACK or NAK.
+    pub(super) fn run<H: Host>(
+        &mut self,
+        context: &mut Context<'_, H>,
+        budget: u32,
+    ) -> Result<Progress, Broken> {
+        match self.replies.send(context, budget) {
+            Sending::Done => {}
+            Sending::Paused(progress) => return Ok(progress),
+            Sending::Denied(psn) => self.refuse(context, psn, Refusal::Access),
+        }
+        if let Some((psn, syndrome)) = self.verdict {
+            let msn = self.msn;
+            let train = Train::bare(Header {
+                kind: Kind::Ack,
+                aeth: Aeth { syndrome, msn },
+                ..context.header(psn)
+            });
+            if context.transmit(&train).is_ok() {
+                self.verdict = None;
+            }
+        }
+        match self.sequence {
+            Sequence::Refused => Err(Broken),
+            _ => Ok(Progress::Idle),
+        }
+    }
+}

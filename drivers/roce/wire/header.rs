@@ -1,0 +1,345 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Transport headers, to and from bytes.
+
+use super::opcode::{Kind, Opcode, Position, Transport, With};
+use super::{DEFAULT_PKEY, ICRC_LEN};
+use crate::{Access, Key, Psn, Qpn};
+
+/// The longest run of headers: a BTH and an AtomicETH.
+pub(super) const MAX_HEADER_LEN: usize = 40;
+
+const SOLICITED: u8 = 0x80;
+const PAD_SHIFT: u8 = 4;
+const VERSION_MASK: u8 = 0x0f;
+const ACK_REQUEST: u32 = 1 << 31;
+
+/// A range of the responder's memory, as in a RETH.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Remote {
+    pub address: u64,
+    pub key: Key,
+    pub length: u32,
+}
+
+impl Remote {
+    /// What is left after the first `bytes`.
+    #[inline]
+    pub const fn skip(self, bytes: u32) -> Self {
+        Self {
+            address: self.address.wrapping_add(bytes as u64),
+            key: self.key,
+            length: self.length.saturating_sub(bytes),
+        }
+    }
+}
+
+/// What the last packet of a message carries besides its payload.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Trailer {
+    /// Nothing.
+    #[default]
+    None,
+    /// Immediate data, which is never byte-swapped.
+    Immediate([u8; 4]),
+    /// A key for the responder to invalidate.
+    Invalidate(Key),
+}
+
+/// An atomic operation on eight bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Atomic {
+    CompareSwap { compare: u64, swap: u64 },
+    FetchAdd(u64),
+}
+
+/// What a FLUSH asks for, as in a FETH.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Flush(u8);
+
+impl Flush {
+    /// Takes the verbs API's placement type mask and selectivity level.
+    pub const fn new(placement: u8, level: u8) -> Self {
+        Self((placement & 0xf) | ((level & 3) << 4))
+    }
+
+    /// The rights that the placement types need.
+    pub(crate) const fn rights(self) -> Access {
+        Access((self.0 as u32 & 3) << Access::FLUSH_GLOBAL.0.trailing_zeros())
+    }
+
+    /// Whether it covers the whole region and not just the range in the RETH.
+    pub(crate) const fn is_whole_region(self) -> bool {
+        self.0 >> 4 == 1
+    }
+}
+
+/// The verdict in an AETH.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Syndrome {
+    #[default]
+    Ack,
+    /// Receiver not ready, with the code for how long to wait.
+    Rnr(u8),
+    SequenceError,
+    InvalidRequest,
+    AccessError,
+    OperationError,
+}
+
+impl Syndrome {
+    #[inline]
+    fn decode(byte: u8) -> Option<Self> {
+        Some(match byte & 0x7f {
+            0x00..=0x1f => Self::Ack,
+            0x20..=0x3f => Self::Rnr(byte & 0x1f),
+            0x60 => Self::SequenceError,
+            0x61 => Self::InvalidRequest,
+            0x62 => Self::AccessError,
+            0x63 => Self::OperationError,
+            _ => return None,
+        })
+    }
+
+    #[inline]
+    fn encode(self) -> u8 {
+        match self {
+            // This credit count says that end-to-end credits are not in use.
+            Self::Ack => 0x1f,
+            Self::Rnr(timer) => 0x20 | (timer & 0x1f),
+            Self::SequenceError => 0x60,
+            Self::InvalidRequest => 0x61,
+            Self::AccessError => 0x62,
+            Self::OperationError => 0x63,
+        }
+    }
+}
+
+/// An ACK extended transport header.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Aeth {
+    /// The verdict.
+    pub syndrome: Syndrome,
+    /// How many messages the responder has completed, modulo 2^24.
+    pub msn: u32,
+}
+
+/// All the transport headers of a packet. Fields that its opcode lacks are ignored.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Header {
+    pub transport: Transport,
+    pub kind: Kind,
+    pub position: Position,
+    pub solicited: bool,
+    pub ack_request: bool,
+    /// Whether the P_Key is not that of the default partition.
+    pub foreign_pkey: bool,
+    pub destination: Qpn,
+    pub psn: Psn,
+    pub qkey: u32,
+    pub source: Qpn,
+    pub flush: Flush,
+    pub remote: Remote,
+    /// The value that an atomic swaps in or adds, or the one that its response reports.
+    pub operand: u64,
+    pub compare: u64,
+    pub aeth: Aeth,
+    pub trailer: Trailer,
+}
+
+impl Header {
+    #[inline]
+    pub(super) fn opcode(&self, position: Position) -> Opcode {
+        let with = match self.trailer {
+            Trailer::Immediate(_) if position.ends() => With::Immediate,
+            Trailer::Invalidate(_) if position.ends() => With::Invalidate,
+            _ => With::Nothing,
+        };
+        Opcode(self.transport, self.kind, position, with)
+    }
+
+    /// Writes the headers to the front of `out`. Fails if no opcode fits them.
+    #[inline]
+    pub(super) fn encode(&self, pad: u8, out: &mut [u8; MAX_HEADER_LEN]) -> Option<()> {
+        let opcode = self.opcode(self.position);
+        let has = opcode.extensions();
+        let solicited = if self.solicited { SOLICITED } else { 0 };
+        let ack_request = if self.ack_request { ACK_REQUEST } else { 0 };
+        let mut out = Writer(out);
+
+        out.put([opcode.encode()?, solicited | (pad << PAD_SHIFT)])?;
+        out.put(DEFAULT_PKEY.to_be_bytes())?;
+        out.put(self.destination.get().to_be_bytes())?;
+        out.put((ack_request | self.psn.get()).to_be_bytes())?;
+        if has.deth {
+            out.put(self.qkey.to_be_bytes())?;
+            out.put(self.source.get().to_be_bytes())?;
+        }
+        if has.feth {
+            out.put([0, 0, 0, self.flush.0])?;
+        }
+        if has.reth || has.atomic_eth {
+            out.put(self.remote.address.to_be_bytes())?;
+            out.put(self.remote.key.0.to_be_bytes())?;
+        }
+        if has.reth {
+            out.put(self.remote.length.to_be_bytes())?;
+        }
+        if has.atomic_eth {
+            out.put(self.operand.to_be_bytes())?;
+            out.put(self.compare.to_be_bytes())?;
+        }
+        if has.aeth {
+            let [_, a, b, c] = self.aeth.msn.to_be_bytes();
+            out.put([self.aeth.syndrome.encode(), a, b, c])?;
+        }
+        if has.atomic_ack_eth {
+            out.put(self.operand.to_be_bytes())?;
+        }
+        match self.trailer {
+            Trailer::Immediate(data) if has.trailer => out.put(data),
+            Trailer::Invalidate(key) if has.trailer => out.put(key.0.to_be_bytes()),
+            _ => Some(()),
+        }
+    }
+}
+
+/// Why bytes are not a packet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Malformed {
+    /// Too short for its headers, pad and ICRC.
+    Truncated,
+    /// An opcode, header version or syndrome that is not defined.
+    Unknown,
+    /// A payload that the opcode forbids, or one not padded to four bytes.
+    Payload,
+}
+
+/// A packet whose lengths have been proved.
+#[derive(Clone, Copy, Debug)]
+pub struct Packet<'a> {
+    /// Its headers.
+    pub header: Header,
+    /// Its payload, without the pad.
+    pub payload: &'a [u8],
+}
+
+impl<'a> Packet<'a> {
+    /// Parses a UDP payload. Checking its ICRC is left to [`super::icrc`].
+    #[inline]
+    pub fn parse(bytes: &'a [u8]) -> Result<Self, Malformed> {
+        let (covered, _) = bytes
+            .split_last_chunk::<ICRC_LEN>()
+            .ok_or(Malformed::Truncated)?;
+        let mut input = Reader(covered);
+
+        let [opcode, flags] = input.take()?;
+        let opcode = Opcode::decode(opcode)
+            .filter(|_| flags & VERSION_MASK == 0)
+            .ok_or(Malformed::Unknown)?;
+        let Opcode(transport, kind, position, with) = opcode;
+        let pkey = u16::from_be_bytes(input.take()?);
+        let destination = Qpn::new(input.u32()?);
+        let sequence = input.u32()?;
+        let mut header = Header {
+            transport,
+            kind,
+            position,
+            solicited: flags & SOLICITED != 0,
+            ack_request: sequence & ACK_REQUEST != 0,
+            // The top bit is membership, and a full member accepts either kind.
+            foreign_pkey: pkey | 0x8000 != DEFAULT_PKEY,
+            destination,
+            psn: Psn::new(sequence),
+            ..Header::default()
+        };
+
+        let has = opcode.extensions();
+        if has.deth {
+            header.qkey = input.u32()?;
+            header.source = Qpn::new(input.u32()?);
+        }
+        if has.feth {
+            header.flush = Flush(input.u32()? as u8 & 0x3f);
+        }
+        if has.reth || has.atomic_eth {
+            header.remote.address = input.u64()?;
+            header.remote.key = Key(input.u32()?);
+        }
+        if has.reth {
+            header.remote.length = input.u32()?;
+        }
+        if has.atomic_eth {
+            header.operand = input.u64()?;
+            header.compare = input.u64()?;
+        }
+        if has.aeth {
+            let [syndrome, a, b, c] = input.take()?;
+            header.aeth = Aeth {
+                syndrome: Syndrome::decode(syndrome).ok_or(Malformed::Unknown)?,
+                msn: u32::from_be_bytes([0, a, b, c]),
+            };
+        }
+        if has.atomic_ack_eth {
+            header.operand = input.u64()?;
+        }
+        header.trailer = match with {
+            With::Nothing => Trailer::None,
+            With::Immediate => Trailer::Immediate(input.take()?),
+            With::Invalidate => Trailer::Invalidate(Key(input.u32()?)),
+        };
+
+        let padded = input.0;
+        if padded.len() % 4 != 0 || !(kind.has_payload() || padded.is_empty()) {
+            return Err(Malformed::Payload);
+        }
+        let pad = usize::from((flags >> PAD_SHIFT) & 3);
+        let payload = (padded.len().checked_sub(pad))
+            .and_then(|length| padded.get(..length))
+            .ok_or(Malformed::Truncated)?;
+        Ok(Self { header, payload })
+    }
+
+    /// The payload's length. A UDP datagram is too short to overflow it.
+    #[inline]
+    pub(crate) fn length(&self) -> u32 {
+        self.payload.len() as u32
+    }
+}
+
+struct Reader<'a>(&'a [u8]);
+
+impl Reader<'_> {
+    #[inline]
+    fn take<const N: usize>(&mut self) -> Result<[u8; N], Malformed> {
+        let (field, rest) = self.0.split_first_chunk().ok_or(Malformed::Truncated)?;
+        self.0 = rest;
+        Ok(*field)
+    }
+
+    #[inline]
+    fn u32(&mut self) -> Result<u32, Malformed> {
+        self.take().map(u32::from_be_bytes)
+    }
+
+    #[inline]
+    fn u64(&mut self) -> Result<u64, Malformed> {
+        self.take().map(u64::from_be_bytes)
+    }
+}
+
+struct Writer<'a>(&'a mut [u8]);
+
+impl Writer<'_> {
+    #[inline]
+    fn put<const N: usize>(&mut self, value: [u8; N]) -> Option<()> {
+        let (field, rest) = core::mem::take(&mut self.0).split_first_chunk_mut()?;
+        *field = value;
+        self.0 = rest;
+        Some(())
+    }
+}

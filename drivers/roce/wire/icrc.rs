@@ -1,0 +1,94 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The invariant CRC, which covers a packet from its IP header on, less what routers may change.
+
+use super::{BTH_LEN, ICRC_LEN};
+
+const FILLER_LEN: usize = 8;
+const UDP_LEN: usize = 8;
+const IPV4_LEN: usize = 20;
+const IPV6_LEN: usize = 40;
+const PREFIX_LEN: usize = FILLER_LEN + IPV6_LEN + UDP_LEN + BTH_LEN;
+
+/// Where each header starts in the prefix, which ends with the BTH whatever the IP version.
+const BTH_AT: usize = PREFIX_LEN - BTH_LEN;
+const UDP_AT: usize = BTH_AT - UDP_LEN;
+const IPV4_AT: usize = UDP_AT - IPV4_LEN;
+const IPV6_AT: usize = UDP_AT - IPV6_LEN;
+
+/// Computes the ICRCs of the packets that share one IP and UDP header, as the segments of an
+/// offloaded datagram do. Each has its own lengths, and the IPv4 id rises by one with each.
+pub struct Icrc<F> {
+    crc32: F,
+    prefix: [u8; PREFIX_LEN],
+    /// The next packet's id, or none for IPv6.
+    id: Option<u16>,
+}
+
+impl<F: Fn(u32, &[u8]) -> u32> Icrc<F> {
+    /// Takes an IP header with no options followed by a UDP header, and a function that continues
+    /// a little-endian CRC-32 with no inversion before or after.
+    #[inline]
+    pub fn new(headers: &[u8], crc32: F) -> Option<Self> {
+        let mut prefix = [0xff; PREFIX_LEN];
+        let mut id = None;
+
+        if let Ok(headers) = <&[u8; IPV4_LEN + UDP_LEN]>::try_from(headers) {
+            *prefix.get_mut(IPV4_AT..)?.first_chunk_mut()? = *headers;
+            id = Some(u16::from_be_bytes([headers[4], headers[5]]));
+            // Type of service, time to live, checksum.
+            prefix[IPV4_AT + 1] = 0xff;
+            prefix[IPV4_AT + 8] = 0xff;
+            prefix[IPV4_AT + 10] = 0xff;
+            prefix[IPV4_AT + 11] = 0xff;
+        } else {
+            let headers = <&[u8; IPV6_LEN + UDP_LEN]>::try_from(headers).ok()?;
+            *prefix.get_mut(IPV6_AT..)?.first_chunk_mut()? = *headers;
+            // Traffic class, flow label, hop limit.
+            *prefix.get_mut(IPV6_AT..)?.first_chunk_mut()? = [headers[0] | 0x0f, 0xff, 0xff, 0xff];
+            prefix[IPV6_AT + 7] = 0xff;
+        }
+        // The UDP checksum.
+        prefix[UDP_AT + 6] = 0xff;
+        prefix[UDP_AT + 7] = 0xff;
+        Some(Self { crc32, prefix, id })
+    }
+
+    /// The ICRC of the next packet, given its bytes from the BTH to the end of the pad.
+    #[inline]
+    pub fn next(&mut self, packet: &[u8]) -> Option<[u8; ICRC_LEN]> {
+        let (bth, rest) = packet.split_first_chunk::<BTH_LEN>()?;
+        let udp_len = (packet.len() as u16).wrapping_add((UDP_LEN + ICRC_LEN) as u16);
+
+        *self.prefix.last_chunk_mut()? = *bth;
+        // The congestion bits and the reserved bits beside them.
+        self.prefix[BTH_AT + 4] = 0xff;
+        self.set(UDP_AT + 4, udp_len)?;
+        let start = if let Some(id) = self.id {
+            self.id = Some(id.wrapping_add(1));
+            self.set(IPV4_AT + 2, udp_len.wrapping_add(IPV4_LEN as u16))?;
+            self.set(IPV4_AT + 4, id)?;
+            IPV4_AT - FILLER_LEN
+        } else {
+            self.set(IPV6_AT + 4, udp_len)?;
+            IPV6_AT - FILLER_LEN
+        };
+
+        let crc = (self.crc32)(!0, self.prefix.get(start..)?);
+        Some((!(self.crc32)(crc, rest)).to_le_bytes())
+    }
+
+    /// Whether the next packet, given whole, ends in the right ICRC.
+    #[inline]
+    pub fn verify(&mut self, packet: &[u8]) -> bool {
+        packet
+            .split_last_chunk()
+            .is_some_and(|(covered, icrc)| self.next(covered) == Some(*icrc))
+    }
+
+    #[inline]
+    fn set(&mut self, at: usize, value: u16) -> Option<()> {
+        *self.prefix.get_mut(at..)?.first_chunk_mut()? = value.to_be_bytes();
+        Some(())
+    }
+}
