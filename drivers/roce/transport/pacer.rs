@@ -15,6 +15,7 @@ const PATIENCE_NS: u64 = 100_000_000;
 #[derive(Default)]
 pub(super) struct Pacer {
     busy_since: Option<Instant>,
+    last_busy: Instant,
     paused_until: Option<Instant>,
 }
 
@@ -44,6 +45,10 @@ impl Pacer {
                 Ok(sent.min(train.count).max(1))
             }
             Err(Unsent::Busy) => {
+                // A packet that became needless while it waited says nothing of the time since.
+                if now.since(core::mem::replace(&mut self.last_busy, now)) > PATIENCE_NS / 2 {
+                    self.busy_since = None;
+                }
                 let waited = now.since(*self.busy_since.get_or_insert(now));
                 if waited > PATIENCE_NS {
                     return Ok(1);
