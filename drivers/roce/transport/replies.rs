@@ -84,7 +84,8 @@ impl Reply {
 pub(super) enum Sending {
     Done,
     Paused(Progress),
-    /// The memory for the response with this PSN is no longer open to the peer.
+    /// The memory for the response with this PSN is no longer open to the peer. That reply and
+    /// all after it are given up.
     Denied(Psn),
 }
 
@@ -184,7 +185,10 @@ impl<R: DerefMut<Target = [Reply]>> Replies<R> {
                 }
                 // A stray duplicate can outlive the region that it read, through no one's fault.
                 Err(Unsent::Fault(Fault::Denied)) if reply.replayed => reply.sent = reply.psns,
-                Err(Unsent::Fault(Fault::Denied)) => return Sending::Denied(psn),
+                Err(Unsent::Fault(Fault::Denied)) => {
+                    self.open = 0;
+                    return Sending::Denied(psn);
+                }
                 Err(Unsent::Fault(Fault::Absent) | Unsent::Busy) => {
                     return Sending::Paused(Progress::Idle)
                 }

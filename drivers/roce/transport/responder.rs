@@ -6,7 +6,7 @@ use super::executor::{Message, Outcome, Refusal};
 use super::replies::{Replies, Reply, Sending};
 use super::{Broken, Context, Progress, Stalled};
 use crate::wire::{Aeth, Header, Kind, Packet, Syndrome, Train};
-use crate::{Event, Host, Incident, Psn, Received, Status};
+use crate::{Access, Event, Host, Incident, Psn, Received, Status};
 use core::ops::DerefMut;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -109,11 +109,15 @@ impl<R: DerefMut<Target = [Reply]>> Responder<R> {
     fn out_of_order<H: Host>(&mut self, context: &mut Context<'_, H>, header: &Header) {
         if header.psn.is_before(self.expected) {
             context.host.note(Incident::DuplicateRequest);
-            if matches!(header.kind, Kind::Send | Kind::Write) {
-                self.verdict
-                    .get_or_insert((self.latest_data, Syndrome::Ack));
-            } else {
-                self.replies.replay(header, context.qp.attributes.mtu);
+            let attributes = &context.qp.attributes;
+            match header.kind {
+                Kind::Send | Kind::Write => {
+                    self.verdict
+                        .get_or_insert((self.latest_data, Syndrome::Ack));
+                }
+                // A duplicate READ names its own range, so it needs the right as much as a new one.
+                Kind::Read if !attributes.access.allows(Access::REMOTE_READ) => {}
+                _ => self.replies.replay(header, attributes.mtu),
             }
         } else if self.sequence == Sequence::InOrder {
             context.host.note(Incident::OutOfSequence);
@@ -207,9 +211,10 @@ impl<R: DerefMut<Target = [Reply]>> Responder<R> {
                 aeth: Aeth { syndrome, msn },
                 ..context.header(psn)
             });
-            if context.transmit(&train).is_ok() {
-                self.verdict = None;
+            if context.transmit(&train).is_err() {
+                return Ok(Progress::Idle);
             }
+            self.verdict = None;
         }
         match self.sequence {
             Sequence::Refused => Err(Broken),
