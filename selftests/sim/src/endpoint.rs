@@ -1,0 +1,102 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A QP on its machine, driven as a driver would drive it.
+
+use crate::work::Work;
+use crate::{Machine, US};
+use roce::wire::{Packet, Transport, GRH_LEN};
+use roce::{Instant, Progress, Qp, Qpn, Reply, State};
+use std::collections::VecDeque;
+
+const PAGE_FETCH: u64 = 30 * US;
+
+pub struct Endpoint {
+    pub qp: Qp<Vec<Reply>>,
+    pub number: Qpn,
+    pub host: Machine,
+    /// The budget for each run.
+    pub budget: u32,
+    /// The most packets to take between runs.
+    pub batch: usize,
+    inbox: VecDeque<Vec<u8>>,
+    stalled: bool,
+    due: bool,
+}
+
+impl Endpoint {
+    /// What every UD receive starts with.
+    pub const GRH: [u8; GRH_LEN] = [0x6b; GRH_LEN];
+
+    pub(crate) fn new(transport: Transport, side: usize, seed: u64) -> Self {
+        let number = Qpn::new(0x11 + side as u32);
+        Self {
+            qp: Qp::new(transport, number),
+            number,
+            host: Machine::new(side, seed),
+            budget: 1024,
+            batch: usize::MAX,
+            inbox: VecDeque::new(),
+            stalled: false,
+            due: false,
+        }
+    }
+
+    /// Posts requests and rings the doorbell.
+    pub fn post(&mut self, work: impl IntoIterator<Item = Work>) {
+        self.host.requests.extend(work);
+        self.due = true;
+    }
+
+    pub fn set_state(&mut self, state: State) {
+        self.qp.set_state(state);
+        self.due = true;
+    }
+
+    /// Hands over a packet whose ICRC is taken to be right.
+    pub fn deliver(&mut self, bytes: Vec<u8>) {
+        self.inbox.push_back(bytes);
+    }
+
+    fn has_input(&self) -> bool {
+        !self.stalled && !self.inbox.is_empty()
+    }
+
+    pub(crate) fn next_turn(&self, now: Instant) -> Option<Instant> {
+        let soon = (self.due || self.has_input()).then_some(now);
+        let times = [soon, self.qp.deadline(), self.host.pager.fetching];
+        times.into_iter().flatten().min()
+    }
+
+    pub(crate) fn take_turn(&mut self, now: Instant) {
+        if self.next_turn(now).is_none_or(|turn| turn > now) {
+            return;
+        }
+        let host = &mut self.host;
+        host.nic.now = now;
+        if host.pager.fetching.take_if(|ready| *ready <= now).is_some() {
+            host.pager.grace = 4;
+            self.stalled = false;
+        }
+
+        for _ in 0..self.batch {
+            if !self.has_input() {
+                break;
+            }
+            if let Ok(packet) = Packet::parse(&self.inbox[0]) {
+                let outcome = self.qp.receive(&mut self.host, now, &packet, || Self::GRH);
+                self.stalled = outcome.is_err();
+            }
+            if !self.stalled {
+                self.inbox.pop_front();
+            }
+        }
+
+        let host = &mut self.host;
+        self.due = self.qp.run(host, now, self.budget) == Progress::More;
+        assert!(host.nic.queue.len() <= 2 * self.budget as usize + 1);
+        assert!(self.qp.deadline().is_none_or(|deadline| deadline > now));
+        if std::mem::take(&mut host.pager.wanted) {
+            host.pager.fetching.get_or_insert(now.plus(PAGE_FETCH));
+        }
+    }
+}

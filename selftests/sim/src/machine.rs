@@ -1,0 +1,150 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The host of one QP. It panics when the engine breaks the contract of [`roce::Host`].
+
+use crate::memory::{Effect, Pager, Region, ALL_RIGHTS, KEY, MEMORY};
+use crate::nic::Nic;
+use crate::work::{pattern, Work};
+use fastrand::Rng;
+use roce::{Event, Incident, Observer, Queues, Received, Request, Status};
+use std::collections::VecDeque;
+
+/// A completed request.
+pub struct Done {
+    pub status: Status,
+    pub buffer: Vec<u8>,
+}
+
+/// A completed receive, and the bytes that the message left in it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Delivery {
+    pub received: Received,
+    pub data: Vec<u8>,
+}
+
+pub(crate) struct Receive {
+    pub(crate) buffer: Vec<u8>,
+    pub(crate) denied: bool,
+}
+
+pub struct Machine {
+    pub(crate) rng: Rng,
+    pub(crate) requests: VecDeque<Work>,
+    receives: VecDeque<Receive>,
+    pub(crate) held: Option<Receive>,
+    pub shared_receives: bool,
+    pub memory: Vec<u8>,
+    pub regions: Vec<Region>,
+    pub pager: Pager,
+    pub nic: Nic,
+
+    pub done: Vec<Done>,
+    pub deliveries: Vec<Delivery>,
+    /// All that the peer has caused, in order.
+    pub effects: Vec<Effect>,
+    /// The places in the posting order of the local work that has run.
+    pub executed: Vec<usize>,
+    pub events: Vec<Event>,
+    pub incidents: Vec<Incident>,
+}
+
+impl Machine {
+    pub(crate) fn new(side: usize, seed: u64) -> Self {
+        Self {
+            rng: Rng::with_seed(seed),
+            requests: VecDeque::new(),
+            receives: VecDeque::new(),
+            held: None,
+            shared_receives: false,
+            memory: pattern(!seed, MEMORY),
+            regions: vec![Region::new(KEY, ALL_RIGHTS)],
+            pager: Pager::default(),
+            nic: Nic::new(side),
+            done: Vec::new(),
+            deliveries: Vec::new(),
+            effects: Vec::new(),
+            executed: Vec::new(),
+            events: Vec::new(),
+            incidents: Vec::new(),
+        }
+    }
+
+    /// Posts a receive. As with the stock provider, no doorbell rings.
+    pub fn post_receive(&mut self, size: u32) {
+        self.receives.push_back(Receive {
+            buffer: vec![0; size as usize],
+            denied: false,
+        });
+    }
+
+    /// Posts a receive whose local key is bad.
+    pub fn post_denied_receive(&mut self, size: u32) {
+        self.post_receive(size);
+        self.receives.back_mut().unwrap().denied = true;
+    }
+
+    pub fn pending_receives(&self) -> usize {
+        self.receives.len() + usize::from(self.held.is_some())
+    }
+
+    pub fn statuses(&self) -> Vec<Status> {
+        self.done.iter().map(|done| done.status).collect()
+    }
+
+    pub fn receive_statuses(&self) -> Vec<Status> {
+        self.deliveries.iter().map(|d| d.received.status).collect()
+    }
+
+    pub fn count(&self, incident: Incident) -> usize {
+        self.incidents.iter().filter(|i| **i == incident).count()
+    }
+}
+
+impl Queues for Machine {
+    fn request(&mut self, index: u32) -> Option<Request> {
+        self.requests.get(index as usize).map(|work| work.request)
+    }
+
+    fn complete_request(&mut self, status: Status) {
+        let Work { buffer, .. } = self.requests.pop_front().expect("no request to complete");
+        self.done.push(Done { status, buffer });
+    }
+
+    fn claim_receive(&mut self) -> Option<u32> {
+        if self.held.is_none() {
+            self.held = self.receives.pop_front();
+        }
+        self.held.as_ref().map(|held| held.buffer.len() as u32)
+    }
+
+    fn complete_receive(&mut self, received: &Received) {
+        let buffer = self.held.take().expect("no receive to complete").buffer;
+        let mut data = Vec::new();
+        if received.status == Status::Success {
+            self.effects.push(Effect::Received);
+            if !received.by_write {
+                data.extend(&buffer[..received.length as usize]);
+            }
+        }
+        let received = *received;
+        self.deliveries.push(Delivery { received, data });
+    }
+
+    fn holds_receive(&self) -> bool {
+        self.held.is_some()
+    }
+
+    fn shares_receives(&self) -> bool {
+        self.shared_receives
+    }
+}
+
+impl Observer for Machine {
+    fn raise(&mut self, event: Event) {
+        self.events.push(event);
+    }
+
+    fn note(&mut self, incident: Incident) {
+        self.incidents.push(incident);
+    }
+}

@@ -1,0 +1,143 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Two endpoints, their network and the clock.
+
+use crate::{Endpoint, Network, ALL_RIGHTS, MS};
+use roce::wire::Transport;
+use roce::{Attributes, Incident, Instant, Mtu, Psn, Reply, State};
+use std::ops::{Index, IndexMut};
+
+pub const A: usize = 0;
+pub const B: usize = 1;
+pub const QKEY: u32 = 0x1111_2222;
+
+/// The time that a turn takes.
+const TURN_NS: u64 = 200;
+/// More turns than any test needs, unless the QPs are going round in circles.
+const TURN_LIMIT: u32 = 2_000_000;
+
+pub struct Pair {
+    pub now: Instant,
+    pub network: Network,
+    /// Whether each third ACK timeout calms the weather for a moment. With seven retries, no
+    /// request may then fail however unlucky the seed.
+    pub merciful: bool,
+    transport: Transport,
+    ends: [Endpoint; 2],
+    timeouts: [usize; 2],
+}
+
+impl Pair {
+    /// A connected pair with an MTU of 256, an ACK timeout of 4.2 ms and PSNs from zero.
+    pub fn new(transport: Transport) -> Self {
+        let mut pair = Self {
+            now: Instant(0),
+            network: Network::new(0),
+            merciful: false,
+            transport,
+            ends: [A, B].map(|side| Endpoint::new(transport, side, 0)),
+            timeouts: [0; 2],
+        };
+        pair.reconnect(0, [Psn::new(0); 2]);
+        pair
+    }
+
+    /// The same, with a network whose luck depends on `seed`.
+    pub fn seeded(transport: Transport, seed: u64) -> Self {
+        Self {
+            network: Network::new(seed),
+            ..Self::new(transport)
+        }
+    }
+
+    /// Resets both QPs and connects them on fresh machines. Packets in flight stay in flight.
+    pub fn reconnect(&mut self, seed: u64, first: [Psn; 2]) {
+        self.timeouts = [0; 2];
+        for side in [A, B] {
+            let peer = self[1 - side].number;
+            let fresh = Endpoint::new(self.transport, side, seed ^ side as u64);
+            let old = std::mem::replace(&mut self[side], fresh);
+            let qp = &mut self[side].qp;
+            *qp = old.qp;
+            qp.set_state(State::Reset);
+            qp.set_state(State::Init);
+            *qp.attributes_mut() = Attributes {
+                mtu: Mtu::B256,
+                peer,
+                qkey: QKEY,
+                access: ALL_RIGHTS,
+                timeout: 10,
+                retry_count: 7,
+                rnr_retry: 7,
+                min_rnr_timer: 1,
+                max_rd_atomic: 4,
+                notify_drained: true,
+            };
+            qp.set_receive_psn(first[1 - side]);
+            qp.set_reply_slots(vec![Reply::default(); 4]);
+            qp.set_state(State::ReadyToReceive);
+            qp.set_send_psn(first[side]);
+            qp.set_state(State::ReadyToSend);
+        }
+    }
+
+    /// Runs until nothing is in flight and neither QP asks to be run.
+    pub fn settle(&mut self) {
+        self.run_until(Instant(u64::MAX));
+    }
+
+    pub fn run_for(&mut self, nanoseconds: u64) {
+        let end = self.now.plus(nanoseconds);
+        self.run_until(end);
+        self.now = self.now.max(end);
+    }
+
+    fn run_until(&mut self, end: Instant) {
+        for _ in 0..TURN_LIMIT {
+            let [a, b] = self.ends.each_ref().map(|end| end.next_turn(self.now));
+            let times = [a, b, self.network.next_arrival()];
+            match times.into_iter().flatten().min() {
+                Some(next) if next <= end => self.now = self.now.max(next),
+                _ => return,
+            }
+            while let Some((side, frame)) = self.network.arrive(self.now) {
+                if frame.is_intact() {
+                    self[side].deliver(frame.bytes);
+                }
+            }
+            self.take_turn(A);
+            self.take_turn(B);
+            self.now = self.now.plus(TURN_NS);
+        }
+        panic!("the pair never comes to rest");
+    }
+
+    fn take_turn(&mut self, side: usize) {
+        let end = &mut self.ends[side];
+        let noted = end.host.incidents.len();
+        end.take_turn(self.now);
+        if self.merciful && end.host.incidents[noted..].contains(&Incident::AckTimeout) {
+            self.timeouts[side] += 1;
+            if self.timeouts[side] % 3 == 0 {
+                self.network.calm_until = self.now.plus(MS);
+            }
+        }
+        for frame in end.host.nic.queue.drain(..) {
+            self.network.send(side, self.now, frame);
+        }
+    }
+}
+
+impl Index<usize> for Pair {
+    type Output = Endpoint;
+
+    fn index(&self, side: usize) -> &Endpoint {
+        &self.ends[side]
+    }
+}
+
+impl IndexMut<usize> for Pair {
+    fn index_mut(&mut self, side: usize) -> &mut Endpoint {
+        &mut self.ends[side]
+    }
+}

@@ -1,0 +1,121 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Random work and random conditions.
+
+use crate::model::Model;
+use fastrand::Rng;
+use roce::wire::Trailer;
+use roce::{Mtu, Operation, Psn};
+use sim::work::*;
+use sim::{Pair, Weather, A, B, MEMORY, US};
+
+pub fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
+    choices[rng.usize(..choices.len())]
+}
+
+pub fn one_in(rng: &mut Rng, chances: u32) -> bool {
+    rng.u32(..chances) == 0
+}
+
+/// First PSNs that wrap early in the connection.
+pub fn near_the_wrap(rng: &mut Rng) -> [Psn; 2] {
+    [A, B].map(|_| Psn::new(rng.u32(..100).wrapping_neg()))
+}
+
+/// Picks the MTU, the weather and each machine's limits.
+pub fn vary(rng: &mut Rng, pair: &mut Pair) -> Mtu {
+    use Mtu::*;
+    let mtu = pick(rng, &[B256, B256, B256, B512, B1024, B2048, B4096]);
+    let fair = one_in(rng, 4);
+    let mut chance = || {
+        pick(
+            rng,
+            if fair {
+                &[0.0]
+            } else {
+                &[0.0, 0.01, 0.05, 0.2]
+            },
+        )
+    };
+    pair.network.weather = Weather {
+        loss: chance(),
+        duplication: chance(),
+        reordering: chance(),
+        corruption: chance(),
+    };
+    pair.network.latency = rng.u64(US..50 * US);
+    for side in [A, B] {
+        let end = &mut pair[side];
+        end.qp.attributes_mut().mtu = mtu;
+        end.budget = pick(rng, &[1, 2, 7, 64, 1024]);
+        end.batch = pick(rng, &[1, 3, 64, usize::MAX]);
+        end.host.nic.max_packets = pick(rng, &[0, 1, 2, 5, 64]);
+        end.host.nic.max_bytes = pick(rng, &[0, 1000, 9000, 65_000]);
+        end.host.nic.congestion = pick(rng, &[0.0, 0.0, 0.02, 0.2]);
+        end.host.pager.absence = pick(rng, &[0.0, 0.0, 0.02, 0.1]);
+    }
+    mtu
+}
+
+/// Mostly within a few bytes of a packet boundary, and now and then longer than the window.
+pub fn length(rng: &mut Rng, mtu: Mtu) -> u32 {
+    match rng.u32(..60) {
+        0 => rng.u32(64 << 10..MEMORY - 1024),
+        1..15 => rng.u32(..8 * mtu.bytes()),
+        _ => (mtu.bytes_in(rng.u32(..4)) + rng.u32(..7)).saturating_sub(3),
+    }
+}
+
+pub fn immediate(rng: &mut Rng) -> Trailer {
+    let data = rng.u32(..).to_be_bytes();
+    pick(rng, &[Trailer::None, Trailer::Immediate(data)])
+}
+
+/// Gives `work` data of its own, and random flags.
+pub fn season(rng: &mut Rng, mut work: Work) -> Work {
+    rng.fill(&mut work.buffer);
+    work.request.fence = one_in(rng, 8);
+    work.request.solicited = rng.bool();
+    work
+}
+
+/// Any valid RC request to follow those in `model`. Addresses are close, so that order shows.
+pub fn reliable_work(rng: &mut Rng, mtu: Mtu, model: &Model) -> Work {
+    let (address, length) = (rng.u64(..1024), length(rng, mtu));
+    let word = 8 * rng.u64(..4);
+    let work = match rng.u32(..14) {
+        0..3 => send(length).with(immediate(rng)),
+        3..6 => write(address, length).with(immediate(rng)),
+        6..9 => read(address, length),
+        9 => fetch_add(word, rng.u64(..)),
+        10 => compare_swap(word, model.word(word) ^ rng.u64(..2), rng.u64(..)),
+        11 => atomic_write(word),
+        12 => flush(address, length),
+        _ => local(),
+    };
+    let mut work = season(rng, work);
+    work.request.fence |= could_overtake_a_read(&work, model);
+    work
+}
+
+/// The verbs let a READ see what later requests store, unless they are fenced.
+fn could_overtake_a_read(work: &Work, model: &Model) -> bool {
+    use Operation::*;
+    let (Write { address, .. } | Atomic { address, .. } | AtomicWrite { address, .. }) =
+        work.request.operation
+    else {
+        return false;
+    };
+    let end = address + u64::from(work.request.length);
+    for earlier in model.promises.iter().rev().map(|p| p.work.request) {
+        if let Read { address: start, .. } = earlier.operation {
+            if start < end && address < start + u64::from(earlier.length) {
+                return true;
+            }
+        }
+        if earlier.fence {
+            break;
+        }
+    }
+    false
+}

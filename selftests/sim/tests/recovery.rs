@@ -1,0 +1,151 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! RC after a loss, and with a receiver that is not ready.
+
+use crate::scenario::*;
+use roce::wire::{Kind, Syndrome, Trailer};
+use roce::Status::*;
+use roce::{Incident, Instant, State};
+use sim::work::*;
+use sim::{Effect, A, B, MS, US};
+
+#[test]
+fn an_atomic_whose_ack_is_lost_runs_once() {
+    let mut pair = rc();
+    pair[B].host.memory[..8].copy_from_slice(&40u64.to_ne_bytes());
+    pair.network.lose_once(|h| h.kind == Kind::AtomicAck);
+    perform(&mut pair, [fetch_add(0, 2)]);
+    assert_eq!(request_psns(&pair), [0, 0]);
+    assert_eq!(pair[A].host.done[0].buffer, 40u64.to_ne_bytes());
+    assert_eq!(pair[B].host.memory[..8], 42u64.to_ne_bytes());
+}
+
+#[test]
+fn a_send_whose_ack_is_lost_is_delivered_once() {
+    let mut pair = rc();
+    post_receives(&mut pair, 2, 10);
+    pair.network.lose_once(|h| h.kind == Kind::Ack);
+    perform(&mut pair, [send(10)]);
+    assert_eq!(pair[A].host.statuses(), [Success]);
+    assert_eq!(pair[B].host.receive_statuses(), [Success]);
+    assert_eq!(pair[B].host.count(Incident::DuplicateRequest), 1);
+}
+
+#[test]
+fn a_gap_gets_one_nak_and_no_timeout() {
+    let mut pair = rc();
+    pair[B].batch = 1;
+    pair.network.lose_once(|h| h.psn.get() == 2);
+    perform(&mut pair, [write(0, 6 * 256)]);
+    let expected = [(2, Syndrome::SequenceError), (5, Syndrome::Ack)];
+    assert_eq!(verdicts(&pair), expected);
+    assert_eq!(request_psns(&pair), [0, 1, 2, 3, 4, 5, 2, 3, 4, 5]);
+    assert!(pair.now < Instant(MS));
+}
+
+#[test]
+fn a_read_resumes_from_its_first_missing_packet() {
+    let mut pair = rc();
+    pair[A].batch = 1;
+    pair.network.lose_once(|h| h.psn.get() == 2);
+    perform(&mut pair, [read(100, 1500)]);
+    let asked: Vec<_> = (pair.network.sent_by(A).map(|seen| seen.header))
+        .map(|h| (h.psn.get(), h.remote.address, h.remote.length))
+        .collect();
+    assert_eq!(asked, [(0, 100, 1500), (2, 612, 988)]);
+    assert_eq!(pair[A].host.done[0].buffer, pair[B].host.memory[100..1600]);
+}
+
+#[test]
+fn a_later_ack_does_not_stand_in_for_a_lost_response() {
+    let mut pair = rc();
+    pair.network.lose_once(|h| h.kind == Kind::ReadResponse);
+    perform(&mut pair, [read(0, 8), write(8, 8)]);
+    assert_eq!(pair[A].host.statuses(), [Success; 2]);
+    assert_eq!(pair[A].host.done[0].buffer, pair[B].host.memory[..8]);
+    assert_eq!(pair[A].host.count(Incident::AckTimeout), 0);
+}
+
+#[test]
+fn a_dead_peer_fails_the_request_in_the_implied_time() {
+    for retries in [0, 3, 7] {
+        let mut pair = rc();
+        pair.network.lose = Box::new(|_| true);
+        let attributes = pair[A].qp.attributes_mut();
+        (attributes.timeout, attributes.retry_count) = (14, retries);
+        perform(&mut pair, [send(1), send(1)]);
+        let tries = u64::from(retries) + 1;
+        assert_eq!(pair[A].host.statuses(), [RetryExceeded, Flushed]);
+        assert_eq!(request_psns(&pair), [0, 1].repeat(tries as usize));
+        assert!(pair.now.0.abs_diff(tries * (4096 << 14)) < US);
+    }
+}
+
+#[test]
+fn a_timeout_of_zero_waits_for_ever() {
+    let mut pair = rc();
+    pair.network.lose = Box::new(|_| true);
+    pair[A].qp.attributes_mut().timeout = 0;
+    perform(&mut pair, [send(1)]);
+    assert_eq!(request_psns(&pair), [0]);
+    assert_eq!(pair[A].qp.state(), State::ReadyToSend);
+}
+
+#[test]
+fn progress_restores_the_retries() {
+    let mut pair = rc();
+    pair[A].qp.attributes_mut().retry_count = 1;
+    for _ in 0..3 {
+        pair.network.lose_once(|_| true);
+        perform(&mut pair, [write(0, 1)]);
+    }
+    assert_eq!(pair[A].host.statuses(), [Success; 3]);
+}
+
+#[test]
+fn an_rnr_wait_outlasts_the_ack_timeout() {
+    let mut pair = rc();
+    pair[A].qp.attributes_mut().retry_count = 0;
+    pair[B].qp.attributes_mut().min_rnr_timer = 26;
+    pair[A].post([send(1)]);
+    pair.run_for(MS);
+    post_receives(&mut pair, 1, 1);
+    pair.settle();
+    let times: Vec<_> = pair.network.sent_by(A).map(|s| s.at.0 / MS).collect();
+    assert_eq!(times, [0, 81]);
+    assert_eq!(pair[A].host.statuses(), [Success]);
+}
+
+#[test]
+fn rnr_retries_run_out() {
+    let mut pair = rc();
+    pair[A].qp.attributes_mut().rnr_retry = 2;
+    perform(&mut pair, [send(1), send(1)]);
+    assert_eq!(verdicts(&pair), [(0, Syndrome::Rnr(1)); 3]);
+    assert_eq!(pair[A].host.statuses(), [RnrRetryExceeded, Flushed]);
+    assert_eq!(pair[B].qp.state(), State::ReadyToSend);
+}
+
+#[test]
+fn seven_rnr_retries_never_run_out() {
+    let mut pair = rc();
+    pair[A].post([send(1)]);
+    pair.run_for(20 * MS);
+    post_receives(&mut pair, 1, 1);
+    pair.settle();
+    assert!(pair[A].host.count(Incident::RnrNakReceived) > 300);
+    assert_eq!(pair[A].host.statuses(), [Success]);
+}
+
+#[test]
+fn a_write_with_immediate_repeats_only_its_last_packet_after_an_rnr_nak() {
+    let mut pair = rc();
+    pair[B].qp.attributes_mut().min_rnr_timer = 20;
+    pair[A].post([write(0, 600).with(Trailer::Immediate([1; 4]))]);
+    pair.run_for(MS);
+    assert!(!pair[B].host.effects.contains(&Effect::Received));
+    post_receives(&mut pair, 1, 0);
+    pair.settle();
+    assert_eq!(request_psns(&pair), [0, 1, 2, 2]);
+    assert_eq!(pair[B].host.deliveries[0].received.length, 600);
+}

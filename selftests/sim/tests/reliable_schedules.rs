@@ -1,0 +1,235 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Seeded RC traffic in both directions, held to the model.
+
+use crate::generator::{near_the_wrap, one_in, pick, reliable_work, vary};
+use crate::model::{successes, Model};
+use fastrand::Rng;
+use roce::wire::{Trailer, Transport};
+use roce::{Event, Key, Mtu, Operation, Psn, Reply, State, Status};
+use sim::work::*;
+use sim::{for_each_seed, Pair, Region, Weather, A, ALL_RIGHTS, B, MEMORY, MS, US};
+
+struct Schedule<'a> {
+    rng: &'a mut Rng,
+    pair: &'a mut Pair,
+    mtu: Mtu,
+    /// These are indexed by the sending side.
+    models: [Model; 2],
+    receives_posted: [usize; 2],
+}
+
+impl<'a> Schedule<'a> {
+    fn connect(rng: &'a mut Rng, pair: &'a mut Pair, first: [Psn; 2]) -> Self {
+        pair.reconnect(rng.u64(..), first);
+        pair.merciful = true;
+        let mtu = vary(rng, pair);
+        for side in [A, B] {
+            let depth = pick(rng, &[1, 2, 3, 16]);
+            let attributes = pair[side].qp.attributes_mut();
+            attributes.max_rd_atomic = depth;
+            attributes.min_rnr_timer = pick(rng, &[1, 6, 12, 20]);
+            let slots = vec![Reply::default(); depth.into()];
+            pair[1 - side].qp.set_reply_slots(slots);
+        }
+        Self {
+            models: [A, B].map(|side| Model::new(&pair[side], &pair[1 - side])),
+            receives_posted: [0; 2],
+            rng,
+            pair,
+            mtu,
+        }
+    }
+
+    fn valid_work(&mut self, side: usize) -> Work {
+        let work = reliable_work(self.rng, self.mtu, &self.models[side]);
+        if matches!(work.request.operation, Operation::Send(_)) && one_in(self.rng, 4) {
+            let key = Key::new(0x100 + self.models[side].promises.len() as u32, 0);
+            let regions = &mut self.pair[1 - side].host.regions;
+            regions.push(Region::new(key, ALL_RIGHTS));
+            return work.with(Trailer::Invalidate(key));
+        }
+        work
+    }
+
+    fn post_receives(&mut self, sender: usize) {
+        let deliveries = &self.models[sender].deliveries;
+        let receiver = &mut self.pair[1 - sender];
+        for delivery in &deliveries[self.receives_posted[sender]..] {
+            let size = delivery.data.len() as u32 + self.rng.u32(..2);
+            receiver.host.post_receive(size);
+        }
+        self.receives_posted[sender] = deliveries.len();
+        if receiver.qp.state() == State::Error {
+            receiver.post([]);
+        }
+    }
+
+    /// Posts work on both sides as time passes, often before the receives that it needs.
+    fn traffic(&mut self) {
+        for _ in 0..self.rng.u32(..30) {
+            let side = self.rng.usize(..2);
+            let work = self.valid_work(side);
+            self.models[side].apply(&work);
+            self.pair[side].post([work]);
+            if !one_in(self.rng, 3) {
+                self.post_receives(side);
+            }
+            if one_in(self.rng, 3) {
+                let longest = pick(self.rng, &[US, 30 * US, 300 * US, 5 * MS]);
+                self.pair.run_for(self.rng.u64(..longest));
+            }
+        }
+    }
+
+    fn check(&self) {
+        for side in [A, B] {
+            self.models[side].check(&self.pair[side], &self.pair[1 - side]);
+        }
+    }
+
+    fn settle(&mut self) {
+        self.post_receives(A);
+        self.post_receives(B);
+        self.pair.settle();
+        self.check();
+    }
+
+    fn finish_cleanly(&mut self) {
+        self.settle();
+        for (side, model) in self.models.iter().enumerate() {
+            let (sender, receiver) = (&self.pair[side], &self.pair[1 - side]);
+            let all = vec![Status::Success; model.promises.len()];
+            assert_eq!(sender.host.statuses(), all);
+            assert_eq!(sender.qp.state(), State::ReadyToSend);
+            assert_eq!(sender.qp.send_psn(), receiver.qp.receive_psn());
+            assert!(receiver.host.memory == model.memory);
+        }
+    }
+
+    /// Settles after `side` has posted `extra` requests that the model does not have. Gives each
+    /// side's first failure and its place.
+    fn finish_in_error(&mut self, side: usize, extra: usize) -> [Option<(usize, Status)>; 2] {
+        self.settle();
+        [A, B].map(|each| {
+            let end = &self.pair[each];
+            let statuses = end.host.statuses();
+            let posted = self.models[each].promises.len() + if each == side { extra } else { 0 };
+            assert_eq!(statuses.len(), posted, "work is stuck");
+            if end.qp.state() == State::Error {
+                assert_eq!(end.host.pending_receives(), 0);
+            }
+            let place = successes(&statuses);
+            let status = *statuses.get(place)?;
+            assert_eq!(end.qp.state(), State::Error);
+            Some((place, status))
+        })
+    }
+}
+
+fn schedules(count: u64, test: fn(&mut Schedule)) {
+    for_each_seed(count, |rng| {
+        let mut pair = Pair::seeded(Transport::Rc, rng.u64(..));
+        let first = near_the_wrap(rng);
+        test(&mut Schedule::connect(rng, &mut pair, first));
+    });
+}
+
+#[test]
+fn every_request_takes_effect_once_and_in_order() {
+    schedules(500, |schedule| {
+        schedule.traffic();
+        schedule.traffic();
+        schedule.finish_cleanly();
+    });
+}
+
+#[test]
+fn a_drain_finishes_what_has_begun_and_holds_the_rest() {
+    schedules(200, |schedule| {
+        let side = schedule.rng.usize(..2);
+        schedule.traffic();
+        let posted = schedule.models[side].promises.len();
+        schedule.pair[side].set_state(State::SendDrain);
+        schedule.traffic();
+        schedule.settle();
+
+        let (end, peer) = (&schedule.pair[side], &schedule.pair[1 - side]);
+        let done = end.host.done.len();
+        let promised = schedule.models[side].promises[..done].last();
+        assert!(done <= posted && !end.qp.is_draining());
+        assert_eq!(end.host.events, [Event::Drained]);
+        assert_eq!(peer.host.effects.len(), promised.map_or(0, |p| p.effects));
+
+        schedule.pair[side].set_state(State::ReadyToSend);
+        schedule.finish_cleanly();
+    });
+}
+
+/// A request that must fail, and how.
+fn bad_work(rng: &mut Rng) -> (Work, Status) {
+    let (wrong, length) = (Key(0xbad), rng.u32(2..5000));
+    let last = u64::from(MEMORY - length);
+    let invalid = Work::new(Operation::Invalid(Status::LocalLength), 0);
+    match rng.u32(..11) {
+        0 => (write(0, length).keyed(wrong), Status::RemoteAccess),
+        1 => (read(0, length).keyed(wrong), Status::RemoteAccess),
+        2 => (fetch_add(0, 1).keyed(wrong), Status::RemoteAccess),
+        3 => (atomic_write(0).keyed(wrong), Status::RemoteAccess),
+        4 => (flush(0, length).keyed(wrong), Status::RemoteAccess),
+        5 => (write(last + 1, length), Status::RemoteAccess),
+        6 => (read(last + 1, length), Status::RemoteAccess),
+        7 => (fetch_add(4, 1), Status::RemoteInvalidRequest),
+        8 => (send(length).denied(), Status::LocalProtection),
+        9 => (local().denied(), Status::WindowBind),
+        _ => (invalid, Status::LocalLength),
+    }
+}
+
+#[test]
+fn a_bad_request_fails_in_its_turn_and_nothing_after_it_takes_effect() {
+    schedules(400, |schedule| {
+        let side = schedule.rng.usize(..2);
+        schedule.traffic();
+        let place = schedule.models[side].promises.len();
+        let (work, status) = bad_work(schedule.rng);
+        schedule.pair[side].post([work, write(0, 300), fetch_add(0, 1), send(1)]);
+
+        let failures = schedule.finish_in_error(side, 4);
+        let failure = failures[side].unwrap();
+        // A responder in error does not repeat a NAK or a reply that was lost.
+        let may_go_unheard = schedule.pair.network.weather != Weather::default()
+            && matches!(status, Status::RemoteAccess | Status::RemoteInvalidRequest);
+        if !(may_go_unheard && failure.1 == Status::RetryExceeded) {
+            assert_eq!(failure, (place, status));
+        }
+        assert!(matches!(
+            failures[1 - side],
+            None | Some((_, Status::Flushed | Status::RetryExceeded))
+        ));
+    });
+}
+
+#[test]
+fn a_qp_moved_to_error_flushes_and_its_peer_gives_up() {
+    schedules(200, |schedule| {
+        schedule.traffic();
+        schedule.pair[A].set_state(State::Error);
+        schedule.traffic();
+        let [a, b] = schedule.finish_in_error(A, 0);
+        assert!(matches!(a, None | Some((_, Status::Flushed))));
+        assert!(matches!(b, None | Some((_, Status::RetryExceeded))));
+    });
+}
+
+#[test]
+fn a_reset_leaves_nothing_behind_and_old_packets_do_no_harm() {
+    schedules(200, |old| {
+        old.traffic();
+        old.check();
+        let first = [A, B].map(|_| Psn::new(old.rng.u32(0x10_0000..0xf0_0000)));
+        let mut new = Schedule::connect(old.rng, old.pair, first);
+        new.traffic();
+        new.finish_cleanly();
+    });
+}
