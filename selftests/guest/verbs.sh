@@ -1,0 +1,73 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# The cases of selftests/verbs: between two devices, within one, and against C
+# rxe in both roles.
+
+# shellcheck source=selftests/guest/lib.sh
+source "$(dirname "$0")/lib.sh"
+# shellcheck source=selftests/guest/lib/relay.sh
+source "$GUEST/lib/relay.sh"
+
+# Cases in which both ends play a part, those that are about one end alone, and
+# those whose path is different when both ends share a device.
+PROTOCOL=({rc,retry,access,state,ud,uc,atomic,window,multicast}.'*' 'notify.solicited*')
+ONE_END=({attributes,limits,cq,extended}.'*')
+MEMORY=({srq,memory,notify,teardown,rings}.'*')
+
+# lossy LABEL: runs the cases for a bad link, and checks that it was one.
+lossy() {
+	local host repeats gaps
+
+	repeats=$(counter rdma_b duplicate_request)
+	gaps=$(counter rdma_b out_of_seq_request)
+	for host in a b; do
+		on "$host" tc qdisc add dev "veth_$host" root netem \
+			loss 3% duplicate 3% delay 1ms reorder 5% seed 1
+	done
+	verbs "$1" 4 a b 'lossy.*'
+	for host in a b; do
+		on "$host" tc qdisc delete dev "veth_$host" root
+	done
+	check "$1: lossy link caused duplicates" counter_exceeds rdma_b duplicate_request "$repeats"
+	check "$1: lossy link caused gaps" counter_exceeds rdma_b out_of_seq_request "$gaps"
+}
+
+large() {
+	if [[ ! -e $KMEMLEAK ]]; then
+		verbs "MTU 9000" 4 a b 'large.*'
+	else
+		check "MTU 9000: large.*" skip "too slow under KASAN; they run on the stock kernel"
+	fi
+}
+
+# against_rxe LABEL TYPE TYPE
+against_rxe() {
+	two_hosts "$2" "$3"
+	verbs "$1" 4 a b "${PROTOCOL[@]}"
+	verbs "$1, IPv6" 6 a b rc.{send,read}'_of_*' 'ud.grh*'
+	lossy "$1"
+	run_deferred
+}
+
+begin
+echo 2 >/proc/sys/vm/nr_hugepages
+defer sysctl vm.nr_hugepages=0
+
+two_hosts "$DRIVER" "$DRIVER"
+verbs "two devices" 4 a b "${PROTOCOL[@]}" "${ONE_END[@]}" "${MEMORY[@]}"
+verbs "two devices, IPv6" 6 a b 'rc.*_every_size_*' 'ud.*' 'multicast.*' '!*rdma_cm*'
+verbs "one device" 4 a a "${PROTOCOL[@]}" "${MEMORY[@]}"
+lossy "two devices"
+verbs "two devices" 4 a b 'port.*'
+run_deferred
+
+MTU=9000 two_hosts "$DRIVER" "$DRIVER"
+verbs "MTU 9000" 4 a b '*_every_size_*'
+large
+run_deferred
+
+if [[ $DRIVER != rxe ]]; then
+	against_rxe "to rxe" "$DRIVER" rxe
+	against_rxe "from rxe" rxe "$DRIVER"
+fi
+finish
