@@ -1,0 +1,196 @@
+# SPDX-License-Identifier: GPL-2.0
+"""How a live QP answers a peer that is unusual, unlucky or wrong."""
+
+import struct
+import sys
+from collections.abc import Callable
+
+from bed import Bed, equal
+from capture import ACKNOWLEDGE, READ_REQUEST
+from endpoint import BUFFER, MTU, PSN, QKEY
+from pyverbs import enums
+from scapy.packet import Raw
+from script import SEND_ONLY, UD_SEND_ONLY, Script
+
+SEND_FIRST, SEND_MIDDLE, SEND_LAST = 0x00, 0x01, 0x02
+WRITE_ONLY, READ_RESPONSE_ONLY = 0x0A, 0x10
+ATOMIC_ACKNOWLEDGE, FETCH_ADD = 0x12, 0x14
+ACK, NAK_SEQUENCE, NAK_INVALID_REQUEST, NAK_REMOTE_ACCESS = 0x1F, 0x60, 0x61, 0x62
+
+
+def test_migreq_may_be_0_or_1(bed: Bed) -> None:
+    script = Script(bed)
+    script.converse(b"clear", PSN, migreq=0)
+    script.converse(b"and set", PSN + 1, migreq=1)
+
+
+def test_scapys_ipv6_icrc_is_accepted(bed: Bed) -> None:
+    Script(bed, 6).converse(b"six")
+
+
+def expect_drops(bed: Bed, counter: str, make: Callable[[Script], list[bytes]]) -> None:
+    """Each frame is counted, and has no other effect: the next SEND gets its PSN."""
+    script = Script(bed)
+    frames = make(script)
+    memory = script.live.read()
+    script.live.post_recv()
+    with bed.far.counting(counter, len(frames)):
+        for frame in frames:
+            script.inject(frame)
+        script.converse(b"the good one")
+        equal(script.live.read()[12:], memory[12:])
+
+
+def bad_send(script: Script, opcode: int = SEND_ONLY, **fields: int) -> bytes:
+    return script.frame(script.packet(opcode, b"this must not be delivered", **fields))
+
+
+def test_truncated_packets_are_dropped_and_counted(bed: Bed) -> None:
+    def make(s: Script) -> list[bytes]:
+        whole = bad_send(s)[42:]
+        return [
+            *(s.frame(Raw(whole[:length])) for length in (1, 11, 12, 15)),
+            s.frame(s.packet(WRITE_ONLY, s.reth(4)[:12])),
+            s.frame(s.packet(SEND_ONLY, b"", padcount=3)),
+        ]
+
+    expect_drops(bed, "malformed_pkts", make)
+
+
+def test_unknown_opcodes_and_versions_are_dropped_and_counted(bed: Bed) -> None:
+    def make(s: Script) -> list[bytes]:
+        return [*(bad_send(s, op) for op in (0x1F, 0x44, 0xFF)), bad_send(s, version=1)]
+
+    expect_drops(bed, "malformed_pkts", make)
+
+
+def test_bad_icrc_is_dropped_and_counted(bed: Bed) -> None:
+    def make(s: Script) -> list[bytes]:
+        good = bad_send(s)
+        # In the ICRC itself, a pad byte, the payload and the UDP source port.
+        return [
+            good[:at] + bytes([good[at] ^ 1]) + good[at:][1:]
+            for at in (-1, -5, -10, 35)
+        ]
+
+    expect_drops(bed, "icrc_errors", make)
+
+
+def test_wrong_pkey_is_dropped_and_counted(bed: Bed) -> None:
+    expect_drops(bed, "bad_pkey_pkts", lambda s: [bad_send(s, pkey=0x8001)])
+
+
+def test_wrong_qp_transport_or_source_is_dropped_and_counted(bed: Bed) -> None:
+    def make(s: Script) -> list[bytes]:
+        return [
+            bad_send(s, dqpn=s.qpn),
+            bad_send(s, UD_SEND_ONLY),
+            s.frame(s.packet(SEND_ONLY, b"from a stranger"), source="192.0.2.99"),
+        ]
+
+    expect_drops(bed, "misdirected_pkts", make)
+
+
+def test_wrong_qkey_is_dropped_and_counted(bed: Bed) -> None:
+    script = Script(bed, kind=enums.IBV_QPT_UD)
+    script.live.post_recv()
+    with bed.far.counting("bad_qkey_pkts"):
+        script.send_datagram(b"wrong", QKEY + 1)
+        script.send_datagram(b"the good one")
+        script.expect_delivery(b"the good one", at=40)
+
+
+def test_a_gap_draws_one_nak_until_it_is_filled(bed: Bed) -> None:
+    script = Script(bed)
+    for psn in (PSN, PSN + 1):
+        for ahead in (2, 3, 4):
+            script.send(SEND_ONLY, b"early", psn=psn + ahead)
+        script.expect_nak(psn, NAK_SEQUENCE)
+        script.converse(b"in order %d" % psn, psn)
+
+
+def test_duplicate_send_is_acknowledged_and_not_delivered(bed: Bed) -> None:
+    script = Script(bed)
+    script.converse(b"first")
+    script.live.post_recv()
+    with bed.far.counting("duplicate_request"):
+        script.send(SEND_ONLY, b"again")
+        script.expect_ack(PSN)
+    equal(script.live.completions(), [])
+    equal(script.live.read(5), b"first")
+
+
+def test_duplicate_write_is_acknowledged_and_not_executed(bed: Bed) -> None:
+    script = Script(bed)
+    for data in (b"first", b"again"):
+        script.send(WRITE_ONLY, script.reth(5) + data)
+        script.expect_ack(PSN)
+        equal(script.live.read(5), b"first")
+
+
+def test_duplicate_read_is_answered_again(bed: Bed) -> None:
+    script = Script(bed)
+    for _ in range(2):
+        script.send(READ_REQUEST, script.reth(8))
+        equal(script.expect(READ_RESPONSE_ONLY, PSN)[4:], script.live.read(8))
+
+
+def test_duplicate_atomic_replays_its_first_result(bed: Bed) -> None:
+    script = Script(bed)
+    mr = script.live.mr
+    script.live.write((100).to_bytes(8, sys.byteorder))
+    for psn, result in ((PSN, 100), (PSN + 1, 105), (PSN, 100), (PSN + 1, 105)):
+        script.send(FETCH_ADD, struct.pack("!QIQQ", mr.buf, mr.rkey, 5, 0), psn=psn)
+        equal(int.from_bytes(script.expect(ATOMIC_ACKNOWLEDGE, psn)[4:]), result)
+    equal(int.from_bytes(script.live.read(8), sys.byteorder), 110)
+
+
+def expect_refusal(script: Script, syndrome: int, opcode: int, body: bytes) -> None:
+    remote_access = syndrome == NAK_REMOTE_ACCESS
+    counter = "remote_access_err" if remote_access else "invalid_request_err"
+    memory = script.live.read()
+    with script.bed.far.counting(counter):
+        script.send(opcode, body)
+        script.expect_nak(PSN, syndrome)
+        equal(script.live.read(), memory)
+
+
+def test_wrong_rkey_is_refused_and_counted(bed: Bed) -> None:
+    script = Script(bed)
+    reth = script.reth(4, rkey=script.live.mr.rkey ^ 1)
+    expect_refusal(script, NAK_REMOTE_ACCESS, WRITE_ONLY, reth + b"data")
+
+
+def test_write_out_of_range_is_refused_and_counted(bed: Bed) -> None:
+    script = Script(bed)
+    reth = script.reth(4, at=BUFFER - 3)
+    expect_refusal(script, NAK_REMOTE_ACCESS, WRITE_ONLY, reth + b"data")
+
+
+def test_read_out_of_range_is_refused_and_counted(bed: Bed) -> None:
+    script = Script(bed)
+    expect_refusal(script, NAK_REMOTE_ACCESS, READ_REQUEST, script.reth(BUFFER + 1))
+
+
+def test_write_longer_than_it_claims_is_refused_and_counted(bed: Bed) -> None:
+    script = Script(bed)
+    expect_refusal(script, NAK_INVALID_REQUEST, WRITE_ONLY, script.reth(4) + bytes(8))
+
+
+def test_middle_with_no_first_is_refused_and_counted(bed: Bed) -> None:
+    script = Script(bed)
+    script.live.post_recv()
+    expect_refusal(script, NAK_INVALID_REQUEST, SEND_MIDDLE, bytes(MTU))
+
+
+def test_sequence_nak_makes_the_sender_go_back_to_that_packet(bed: Bed) -> None:
+    script = Script(bed)
+    script.live.post(enums.IBV_WR_SEND, 3 * MTU)
+    message = list(enumerate((SEND_FIRST, SEND_MIDDLE, SEND_LAST)))
+
+    for packets, syndrome, psn in ((message, NAK_SEQUENCE, 1), (message[1:], ACK, 2)):
+        for n, opcode in packets:
+            equal(script.expect(opcode, PSN + n), script.live.read(MTU, n * MTU))
+        equal(script.live.completions(), [])
+        script.send(ACKNOWLEDGE, bytes([syndrome, 0, 0, 0]), psn=PSN + psn, ackreq=0)
+    script.live.completion()
