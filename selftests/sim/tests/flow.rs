@@ -114,3 +114,12 @@ fn absent_pages_cost_no_retransmission() {
     assert_eq!(pair[A].host.done[1].buffer, pattern(0, 5000));
     assert!(request_psns(&pair).is_sorted_by(|a, b| a < b));
 }
+
+#[test]
+fn a_long_message_asks_for_acks_before_its_window_closes() {
+    let mut pair = rc();
+    pair[B].batch = 1;
+    perform(&mut pair, [write(0, 200 * 256)]);
+    let acks = [63, 127, 191, 199].map(|psn| (psn, Syndrome::Ack));
+    assert_eq!(verdicts(&pair), acks);
+}

@@ -27,8 +27,9 @@ impl Model {
     fn takes_event(&mut self, now: Instant) -> bool {
         let period = u64::from(self.profile.period_us) * US;
         let full = self.waiting.len() >= self.profile.count.into();
-        let due = (self.waiting.iter())
-            .any(|(at, urgency)| full || *urgency == Urgency::Error || now.since(*at) >= period);
+        let late = matches!(self.waiting[..], [(first, _), ..] if now.since(first) >= period);
+        let failed = matches!(self.waiting[..], [.., (_, Urgency::Error)]);
+        let due = !self.waiting.is_empty() && (full || late || failed);
         if due {
             (self.armed_for_all, self.armed_for_solicited) = (false, false);
             self.waiting.clear();

@@ -86,7 +86,7 @@ fn assert_within_rights(pair: &Pair, side: usize) {
 #[test]
 fn mangled_packets_cause_no_panic_no_hang_and_no_access_without_the_right() {
     use Transport::*;
-    for_each_seed(600, |rng| {
+    for_each_seed(1500, |rng| {
         let transport = pick(rng, &[Rc, Rc, Rc, Rc, Uc, Ud]);
         let mut pair = Pair::seeded(transport, rng.u64(..));
         let mtu = vary(rng, &mut pair);

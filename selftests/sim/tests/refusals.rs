@@ -197,3 +197,17 @@ fn a_local_error_waits_for_earlier_work_and_spares_the_peer() {
         assert_eq!(pair[B].qp.state(), State::ReadyToSend);
     }
 }
+
+#[test]
+fn a_write_whose_payload_belies_its_length_stores_nothing() {
+    const RETH_LENGTH: std::ops::Range<usize> = 24..28;
+    for (length, claimed) in [(600, 255u32), (600, 256), (8, 7), (8, 9)] {
+        let mut pair = rc();
+        let mut packet = first_packet(A, write(0, length));
+        packet[RETH_LENGTH].copy_from_slice(&claimed.to_be_bytes());
+        pair[B].deliver(packet);
+        pair.settle();
+        assert_eq!(verdicts(&pair), [(0, Syndrome::InvalidRequest)]);
+        assert_eq!(pair[B].host.effects, []);
+    }
+}
