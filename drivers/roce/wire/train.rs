@@ -47,6 +47,8 @@ pub struct Burst {
     pub segment: usize,
     /// The length of them all.
     pub bytes: usize,
+    /// How much of that is payload.
+    pub payload: u32,
 }
 
 /// One packet to send: its headers, then `payload` bytes of the source, its pad and its ICRC.
@@ -133,6 +135,7 @@ impl Train {
             packets: 1,
             segment,
             bytes: segment,
+            payload: 0,
         };
         while burst.packets < self.count.min(max_packets) {
             let len = self.wire_len(burst.packets);
@@ -146,6 +149,7 @@ impl Train {
                 break;
             }
         }
+        burst.payload = self.remaining.min(self.mtu.bytes_in(burst.packets));
         burst
     }
 

@@ -1,0 +1,60 @@
+# SPDX-License-Identifier: GPL-2.0
+
+KDIR ?= /lib/modules/$(shell uname -r)/build
+KERNEL ?= stock
+BUILD ?= build/host
+
+# Runs a command in the test bed's Debian root, where this folder is /roxide.
+enter := virtme-config/enter.sh
+guest := env KERNEL='$(KERNEL)' COUNTED='$(COUNTED)' TIMEOUT='$(TIMEOUT)' NICS='$(NICS)' virtme-config/vm.sh
+
+.PHONY: all modules guest-modules vm demo test test-host bench clean help
+.NOTPARALLEL:
+MAKEFLAGS += --no-print-directory
+
+all: modules
+	cp $(BUILD)/roxide.ko .
+
+# The module must be compiled by the kind of compiler that the kernel was.
+modules: compiler = $(if $(LLVM),,$(if $(shell grep -s '^CONFIG_CC_IS_CLANG=y' '$(KDIR)/.config'),CC=clang))
+modules:
+	@virtme-config/check-tree.sh '$(KDIR)'
+	@mkdir -p $(BUILD)
+	$(MAKE) -C '$(KDIR)' M='$(CURDIR)' MO='$(abspath $(BUILD))' $(compiler) modules
+
+guest-modules:
+	@$(enter) virtme-config/modules.sh '$(KERNEL)'
+
+vm: guest-modules
+ifdef SCRIPT
+	@test -f '$(SCRIPT)' || { echo "roxide: there is no script $(SCRIPT)" >&2; exit 1; }
+	@script=$$(realpath '$(SCRIPT)') && \
+		$(enter) --share "$${script%/*}/" $(guest) "/mnt/share/$${script##*/}"
+else
+	@$(enter) $(guest)
+endif
+
+demo: guest-modules
+	@$(enter) $(guest) /roxide/selftests/demo.sh
+
+test:
+	@$(enter) selftests/run.sh $(TESTS)
+
+test-host:
+	@$(enter) cargo test --locked --target-dir build/cargo
+
+bench: guest-modules
+	@$(enter) env FILTER='$(FILTER)' selftests/bench/run.sh
+
+clean:
+	rm -rf build roxide.ko
+
+help:
+	@echo 'make [KDIR=tree]  build roxide.ko for a prepared, Rust-enabled Linux 7.3 tree'
+	@echo 'make demo         move data between two namespaces in a virtual machine'
+	@echo 'make test         run the linters and every test; TESTS="name ..." picks some'
+	@echo 'make test-host    run only the tests that need no virtual machine'
+	@echo 'make bench        compare with rxe; FILTER=regex picks cases'
+	@echo 'make vm           a shell in the virtual machine, or with SCRIPT=file run that there'
+	@echo '                  [KERNEL=stock|debug] [COUNTED=1] [TIMEOUT=seconds] [NICS=1]'
+	@echo 'make clean        remove what was built here, but not the cache'

@@ -1,0 +1,201 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A process's buffer that is not pinned. Softirq sees a mirror of its page table, which a thread
+//! fills on request and the memory manager empties when it likes.
+
+use super::span::{Extent, Miss, Span};
+use crate::bindings;
+use crate::sync::{Bh, RwLock};
+use kernel::error::{from_err_ptr, to_result};
+use kernel::page::{PAGE_SHIFT, PAGE_SIZE};
+use kernel::prelude::*;
+use kernel::sync::atomic::{atomic_load, atomic_store, Acquire, Atomic, Relaxed, Release};
+use kernel::sync::{Arc, Mutex};
+
+/// Set in a mirror entry, beside the page's address, if the page may be written.
+const WRITABLE: usize = 1;
+
+/// How many entries are cleared at a time, since interrupts are off meanwhile.
+const CLEAR_BATCH: usize = 4096;
+
+/// An on-demand paging buffer. Dropping it sleeps.
+///
+/// # Invariants
+///
+/// A non-zero entry of `mirror` is the kernel address of the page that the process has mapped
+/// there. Entries are set and cleared with the umem locked.
+#[pin_data(PinnedDrop)]
+pub struct OnDemand {
+    umem: Atomic<*mut bindings::ib_umem_odp>,
+    /// The user address of the first page.
+    base: usize,
+    extent: Extent,
+    writable: bool,
+    #[pin]
+    mirror: RwLock<KVVec<usize>>,
+    /// ib_core writes each fault's result to the same array, outside its own lock.
+    #[pin]
+    faulting: Mutex<()>,
+}
+
+// SAFETY: A umem may be used and released from any thread.
+unsafe impl Send for OnDemand {}
+// SAFETY: The umem is reached under `faulting` or its own lock.
+unsafe impl Sync for OnDemand {}
+
+static NOTIFIER: bindings::mmu_interval_notifier_ops = bindings::mmu_interval_notifier_ops {
+    invalidate: Some(OnDemand::invalidate),
+    // SAFETY: The other members are optional function pointers.
+    ..unsafe { core::mem::zeroed() }
+};
+
+impl OnDemand {
+    /// # Safety
+    ///
+    /// `device` must use virtual addresses for DMA, and outlive the result.
+    pub(crate) unsafe fn new(
+        device: *mut bindings::ib_device,
+        address: u64,
+        len: u64,
+        access: c_int,
+    ) -> Result<Arc<Self>> {
+        let extent = Extent::of_user_buffer(address, len);
+        let count = (extent.start.checked_add(extent.len).ok_or(EINVAL)?).div_ceil(PAGE_SIZE);
+        if count > i32::MAX as usize / size_of::<usize>() {
+            return Err(ENOMEM);
+        }
+        let mirror = KVVec::from_elem(0, count, GFP_KERNEL_ACCOUNT | __GFP_NOWARN)?;
+        let this = Arc::pin_init(
+            pin_init!(Self {
+                umem: Atomic::new(core::ptr::null_mut()),
+                base: address as usize - extent.start,
+                extent,
+                writable: access as u32 & bindings::IB_ACCESS_LOCAL_WRITE != 0,
+                mirror <- crate::new_rwlock!(mirror, c"OnDemand::mirror"),
+                faulting <- kernel::new_mutex!((), "OnDemand::faulting"),
+            }),
+            GFP_KERNEL_ACCOUNT,
+        )?;
+
+        // The mirror is in small pages whatever backs them.
+        let access = access & !(bindings::IB_ACCESS_HUGETLB as c_int);
+        // SAFETY: The device is valid and the operations are static.
+        let umem = from_err_ptr(unsafe {
+            bindings::ib_umem_odp_get(device, address as usize, len as usize, access, &NOTIFIER)
+        })?;
+        this.umem.store(umem, Relaxed);
+        let owner = Arc::as_ptr(&this).cast_mut().cast();
+        // SAFETY: The umem is valid, and is released before `this` is freed.
+        unsafe { atomic_store(&raw mut (*umem).private, owner, Release) };
+        Ok(this)
+    }
+
+    /// As [`super::PageList::walk`]. If a page is absent, earlier pieces have been visited.
+    pub fn walk<const WRITE: bool>(
+        &self,
+        bh: &Bh,
+        offset: usize,
+        len: usize,
+        mut visit: impl FnMut(Span<'_, WRITE>),
+    ) -> Result<(), Miss> {
+        if WRITE && !self.writable {
+            return Err(Miss::Denied);
+        }
+        let mirror = self.mirror.read(bh);
+        self.extent.walk(offset, len, |page, within, piece| {
+            let entry = *mirror.get(page).ok_or(Miss::Denied)?;
+            if entry == 0 || (WRITE && entry & WRITABLE == 0) {
+                return Err(Miss::Absent);
+            }
+            let start = (entry & !WRITABLE).wrapping_add(within) as *mut u8;
+            // SAFETY: The page stays mapped while the mirror is locked, as `invalidate` must wait.
+            visit(unsafe { Span::new(start, piece) });
+            Ok(())
+        })
+    }
+
+    /// Pages in the `len` bytes at `offset`. Sleeps.
+    pub fn fault_in(&self, offset: usize, len: usize, write: bool) -> Result {
+        if len == 0
+            || offset
+                .checked_add(len)
+                .is_none_or(|end| end > self.extent.len)
+        {
+            return Err(EFAULT);
+        }
+        let umem = self.umem.load(Relaxed);
+        let start = self.extent.start + offset;
+        let rights = if write { bindings::HMM_PFN_WRITE } else { 0 };
+
+        let _faulting = self.faulting.lock();
+        // SAFETY: The umem is valid, and the range is inside it.
+        to_result(unsafe {
+            let address = (self.base + start) as u64;
+            bindings::ib_umem_odp_map_dma_and_lock(umem, address, len as u64, rights as u64, true)
+        })?;
+        for page in start >> PAGE_SHIFT..(start + len).div_ceil(PAGE_SIZE) {
+            let mut writable = false;
+            // SAFETY: The umem is locked, and the fault has just described this page.
+            let address = unsafe { bindings::shim_odp_page_address(umem, page, &mut writable) };
+            if let Some(entry) = self.mirror.write().get_mut(page) {
+                // Only a write fault is sure to have marked the page dirty.
+                let writable = writable && !address.is_null() && (write || *entry & WRITABLE != 0);
+                *entry = address as usize | usize::from(writable);
+            }
+        }
+        // SAFETY: The fault returned with the umem locked.
+        unsafe { bindings::shim_odp_unlock(umem) };
+        Ok(())
+    }
+
+    fn forget(&self, start: usize, end: usize) {
+        let pages = (self.extent.start + self.extent.len).div_ceil(PAGE_SIZE);
+        let first = start.saturating_sub(self.base) >> PAGE_SHIFT;
+        let last = end.saturating_sub(self.base).div_ceil(PAGE_SIZE).min(pages);
+        for batch in (first..last).step_by(CLEAR_BATCH) {
+            if let Some(entries) = self
+                .mirror
+                .write()
+                .get_mut(batch..last.min(batch + CLEAR_BATCH))
+            {
+                entries.fill(0);
+            }
+        }
+    }
+
+    /// # Safety
+    ///
+    /// For the memory manager to call.
+    unsafe extern "C" fn invalidate(
+        notifier: *mut bindings::mmu_interval_notifier,
+        range: *const bindings::mmu_notifier_range,
+        sequence: c_ulong,
+    ) -> bool {
+        let (mut start, mut end) = (0, 0);
+        // SAFETY: The notifier is in a umem that is alive until it has been removed, and whose
+        // `private` is null or an `OnDemand` that outlives it.
+        unsafe {
+            let umem = kernel::container_of!(notifier, bindings::ib_umem_odp, notifier);
+            if !bindings::shim_odp_begin_invalidate(umem, range, sequence, &mut start, &mut end) {
+                return false;
+            }
+            let owner = atomic_load(&raw mut (*umem).private, Acquire);
+            if let Some(this) = owner.cast::<Self>().as_ref() {
+                this.forget(start, end);
+            }
+            bindings::shim_odp_unlock(umem);
+        }
+        true
+    }
+}
+
+#[pinned_drop]
+impl PinnedDrop for OnDemand {
+    fn drop(self: Pin<&mut Self>) {
+        let umem = self.umem.load(Relaxed);
+        if !umem.is_null() {
+            // SAFETY: This owns the umem. The call waits for `invalidate`, before any field drops.
+            unsafe { bindings::ib_umem_odp_release(umem) };
+        }
+    }
+}

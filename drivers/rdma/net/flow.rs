@@ -1,0 +1,108 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Addresses, and the IP and UDP headers that follow from them.
+
+use crate::bindings;
+use core::net::Ipv6Addr;
+use kernel::fmt;
+
+pub(super) const IPV4_HEADERS: usize = 20 + 8;
+pub(super) const IPV6_HEADERS: usize = 40 + 8;
+
+const PROTOCOL_UDP: u8 = 17;
+const DONT_FRAGMENT: u8 = 0x40;
+
+/// An IP address in the form of a GID: IPv4 addresses are mapped into IPv6.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[repr(C, align(4))]
+pub struct Address(pub [u8; 16]);
+
+impl Address {
+    #[inline]
+    pub(super) fn from_ipv4([a, b, c, d]: [u8; 4]) -> Self {
+        Self([0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, a, b, c, d])
+    }
+
+    /// The IPv4 address, if it is one.
+    #[inline]
+    pub fn ipv4(&self) -> Option<[u8; 4]> {
+        let last = *self.0.last_chunk()?;
+        (*self == Self::from_ipv4(last)).then_some(last)
+    }
+
+    /// Whether it names a group.
+    #[inline]
+    pub fn is_multicast(&self) -> bool {
+        self.ipv4()
+            .map_or(self.0[0] == 0xff, |[first, ..]| first >> 4 == 0xe)
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        core::fmt::Display::fmt(&Ipv6Addr::from(self.0).to_canonical(), f)
+    }
+}
+
+/// Where datagrams go, and how they are marked. Both addresses are of one family.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Flow {
+    pub source: Address,
+    pub destination: Address,
+    /// The interface to leave by, and its VLAN.
+    pub ifindex: i32,
+    pub vlan: Option<u16>,
+    pub flow_label: u32,
+    pub traffic_class: u8,
+    pub hop_limit: u8,
+    pub source_port: u16,
+    pub destination_port: u16,
+}
+
+impl Flow {
+    #[inline]
+    pub(super) fn to_raw(self) -> bindings::shim_flow {
+        bindings::shim_flow {
+            source: self.source.0,
+            destination: self.destination.0,
+            ifindex: self.ifindex,
+            flow_label: self.flow_label,
+            traffic_class: self.traffic_class,
+            hop_limit: self.hop_limit,
+        }
+    }
+
+    #[inline]
+    pub(super) fn headers_len(&self) -> usize {
+        match self.source.ipv4() {
+            Some(_) => IPV4_HEADERS,
+            None => IPV6_HEADERS,
+        }
+    }
+
+    /// Passes `put` the IP and UDP headers for `payload` bytes. Both checksums are left zero.
+    #[inline]
+    pub(super) fn write_headers(&self, id: u16, payload: u16, mut put: impl FnMut(&[u8])) {
+        let udp_len = payload.wrapping_add(8).to_be_bytes();
+        if let Some(source) = self.source.ipv4() {
+            put(&[0x45, self.traffic_class]);
+            put(&payload.wrapping_add(IPV4_HEADERS as u16).to_be_bytes());
+            put(&id.to_be_bytes());
+            put(&[DONT_FRAGMENT, 0, self.hop_limit, PROTOCOL_UDP, 0, 0]);
+            put(&source);
+            put(&self.destination.ipv4().unwrap_or_default());
+        } else {
+            let class = u32::from(self.traffic_class) << 20;
+            put(&((6 << 28) | class | (self.flow_label & 0xf_ffff)).to_be_bytes());
+            put(&udp_len);
+            put(&[PROTOCOL_UDP, self.hop_limit]);
+            put(&self.source.0);
+            put(&self.destination.0);
+        }
+        put(&self.source_port.to_be_bytes());
+        put(&self.destination_port.to_be_bytes());
+        put(&udp_len);
+        put(&[0, 0]);
+    }
+}

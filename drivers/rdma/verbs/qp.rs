@@ -1,0 +1,218 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Queue pairs.
+
+use super::device::PdSlot;
+use super::notifier::{Connection, Object};
+use super::slot::Slot;
+use super::work_request::post_receives;
+use super::{callbacks, cq, errno, srq};
+use super::{Driver, Notifier, QpAttributes, QpChange, QpRef, RecvWr, SendWr, User};
+use crate::bindings::{self, ib_qp, ib_qp_attr, ib_qp_init_attr, ib_recv_wr, ib_send_wr, ib_udata};
+use crate::net::Address;
+use kernel::prelude::*;
+use kernel::sync::Arc;
+
+/// The sizes of a QP's queues.
+#[derive(Clone, Copy)]
+#[allow(missing_docs)]
+pub struct QpCaps {
+    pub max_send_wr: u32,
+    pub max_recv_wr: u32,
+    pub max_send_sge: u32,
+    pub max_recv_sge: u32,
+    pub max_inline: u32,
+}
+
+impl QpCaps {
+    fn write(self, cap: &mut bindings::ib_qp_cap) {
+        cap.max_send_wr = self.max_send_wr;
+        cap.max_recv_wr = self.max_recv_wr;
+        cap.max_send_sge = self.max_send_sge;
+        cap.max_recv_sge = self.max_recv_sge;
+        cap.max_inline_data = self.max_inline;
+    }
+}
+
+/// What a new QP is to be.
+#[allow(missing_docs)]
+pub struct QpInit<'a, D: Driver> {
+    /// `IB_QPT_*`.
+    pub kind: u32,
+    pub pd: &'a D::Pd,
+    pub send_cq: &'a D::Cq,
+    pub recv_cq: &'a D::Cq,
+    pub srq: Option<&'a D::Srq>,
+    pub caps: QpCaps,
+    pub signal_all: bool,
+    pub reference: QpRef,
+    pub notifier: Arc<Notifier>,
+}
+
+/// A queue pair.
+pub trait Qp<D: Driver>: Sized + Send + Sync {
+    /// Makes one.
+    fn new(init: QpInit<'_, D>, user: Option<User<'_, D>>) -> Result<Self>;
+
+    /// Its number.
+    fn number(&self) -> u32;
+
+    /// The sizes that its queues really have.
+    fn caps(&self) -> QpCaps;
+
+    /// Changes its state or attributes, all or not at all.
+    fn modify(&self, change: &QpChange) -> Result;
+
+    /// Its state and attributes.
+    fn attributes(&self) -> QpAttributes;
+
+    /// Adds a kernel consumer's request to the send queue. Any context.
+    fn post_send(&self, wr: SendWr<'_, D>) -> Result;
+
+    /// Requests have been added to the send queue, by either kind of consumer. Any context.
+    fn doorbell(&self) -> Result;
+
+    /// Adds a kernel consumer's receive. Any context.
+    fn post_receive(&self, wr: RecvWr<'_>) -> Result;
+
+    /// Puts it in a multicast group.
+    fn attach(&self, group: Address) -> Result;
+
+    /// Takes it out of a multicast group.
+    fn detach(&self, group: Address) -> Result;
+}
+
+struct Data<D: Driver> {
+    connection: Connection,
+    value: D::Qp,
+    signal_all: bool,
+}
+
+type QpSlot<D> = Slot<ib_qp, Data<D>>;
+
+pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
+    ops.create_qp = Some(create_qp::<D>);
+    ops.modify_qp = Some(modify_qp::<D>);
+    ops.query_qp = Some(query_qp::<D>);
+    ops.post_send = Some(post_send::<D>);
+    ops.post_recv = Some(post_recv::<D>);
+    ops.attach_mcast = Some(attach_mcast::<D>);
+    ops.detach_mcast = Some(detach_mcast::<D>);
+    ops.destroy_qp = Some(destroy_qp::<D>);
+    ops.size_ib_qp = QpSlot::<D>::SIZE;
+}
+
+callbacks! {
+    fn create_qp(qp: *mut ib_qp, attr: *mut ib_qp_init_attr, udata: *mut ib_udata) -> c_int {
+        // SAFETY: By ib_core's contract. The connection is dropped here or by `destroy_qp`.
+        errno(|| unsafe {
+            let attr = &mut *attr;
+            // The types that lack a PD or a CQ are among those that are not offered.
+            if attr.create_flags != 0 || (*qp).pd.is_null() || attr.send_cq.is_null() || attr.recv_cq.is_null() {
+                return Err(EOPNOTSUPP);
+            }
+            let connection = Connection::new(Object::Qp(qp), !udata.is_null(), None)?;
+            let signal_all = attr.sq_sig_type == bindings::IB_SIGNAL_ALL_WR;
+            let init = QpInit {
+                kind: attr.qp_type,
+                pd: PdSlot::<D>::get((*qp).pd),
+                send_cq: cq::value::<D>(attr.send_cq),
+                recv_cq: cq::value::<D>(attr.recv_cq),
+                srq: (!attr.srq.is_null()).then(|| srq::value::<D>(attr.srq)),
+                caps: QpCaps {
+                    max_send_wr: attr.cap.max_send_wr,
+                    max_recv_wr: attr.cap.max_recv_wr,
+                    max_send_sge: attr.cap.max_send_sge,
+                    max_recv_sge: attr.cap.max_recv_sge,
+                    max_inline: attr.cap.max_inline_data,
+                },
+                signal_all,
+                reference: QpRef(qp as usize),
+                notifier: connection.notifier(),
+            };
+            let value = D::Qp::new(init, User::new(udata))?;
+            (*qp).qp_num = value.number();
+            value.caps().write(&mut attr.cap);
+            QpSlot::<D>::put(qp, Data { connection, value, signal_all });
+            Ok(())
+        })
+    }
+
+    fn modify_qp(qp: *mut ib_qp, attr: *mut ib_qp_attr, mask: c_int, _: *mut ib_udata) -> c_int {
+        // SAFETY: By ib_core's contract.
+        errno(|| unsafe { QpSlot::<D>::get(qp).value.modify(&QpChange::new::<D>(qp, &*attr, mask as u32)?) })
+    }
+
+    fn query_qp(qp: *mut ib_qp, attr: *mut ib_qp_attr, _: c_int, init: *mut ib_qp_init_attr) -> c_int {
+        // SAFETY: By ib_core's contract.
+        unsafe {
+            let data = QpSlot::<D>::get(qp);
+            attr.write(Default::default());
+            data.value.attributes().write(&mut *attr);
+            data.value.caps().write(&mut (*attr).cap);
+            init.write(ib_qp_init_attr {
+                qp_context: (*qp).qp_context,
+                send_cq: (*qp).send_cq,
+                recv_cq: (*qp).recv_cq,
+                srq: (*qp).srq,
+                cap: (*attr).cap,
+                sq_sig_type: if data.signal_all { bindings::IB_SIGNAL_ALL_WR } else { bindings::IB_SIGNAL_REQ_WR },
+                qp_type: (*qp).qp_type,
+                port_num: super::PORT,
+                ..Default::default()
+            });
+        }
+        0
+    }
+
+    fn post_send(qp: *mut ib_qp, first: *const ib_send_wr, bad: *mut *const ib_send_wr) -> c_int {
+        let (mut wr, mut outcome) = (first, Ok(()));
+        // SAFETY: By ib_core's contract. A process can reach this verb, and its requests, whose
+        // addresses must never be taken for the kernel's, are refused unread.
+        unsafe {
+            let value = &QpSlot::<D>::get(qp).value;
+            while !wr.is_null() {
+                let is_datagram = matches!((*qp).qp_type, bindings::IB_QPT_UD | bindings::IB_QPT_GSI);
+                outcome = match (*qp).uobject.is_null() {
+                    true => SendWr::new(wr, is_datagram).and_then(|wr| value.post_send(wr)),
+                    false => Err(EOPNOTSUPP),
+                };
+                if outcome.is_err() {
+                    bad.write(wr);
+                    break;
+                }
+                wr = (*wr).next;
+            }
+            // Requests that are in the queue cannot be refused now.
+            let rung = value.doorbell();
+            if first.is_null() {
+                outcome = rung;
+            }
+        }
+        errno(|| outcome)
+    }
+
+    fn post_recv(qp: *mut ib_qp, wr: *const ib_recv_wr, bad: *mut *const ib_recv_wr) -> c_int {
+        // SAFETY: By ib_core's contract. `uverbs_cmd_mask` keeps processes from this verb.
+        errno(|| unsafe { post_receives(wr, bad, |wr| QpSlot::<D>::get(qp).value.post_receive(wr)) })
+    }
+
+    fn attach_mcast(qp: *mut ib_qp, gid: *mut bindings::ib_gid, _: u16) -> c_int {
+        // SAFETY: By ib_core's contract.
+        errno(|| unsafe { QpSlot::<D>::get(qp).value.attach(Address((*gid).raw)) })
+    }
+
+    fn detach_mcast(qp: *mut ib_qp, gid: *mut bindings::ib_gid, _: u16) -> c_int {
+        // SAFETY: By ib_core's contract.
+        errno(|| unsafe { QpSlot::<D>::get(qp).value.detach(Address((*gid).raw)) })
+    }
+
+    fn destroy_qp(qp: *mut ib_qp, _: *mut ib_udata) -> c_int {
+        // SAFETY: By ib_core's contract. Handlers may call verbs, so they end before the take.
+        drop(unsafe {
+            QpSlot::<D>::get(qp).connection.cut();
+            QpSlot::<D>::take(qp)
+        });
+        0
+    }
+}

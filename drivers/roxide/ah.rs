@@ -1,0 +1,62 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Address handles. A UD request names one by number.
+
+use crate::abi::CreateAhResponse;
+use crate::device::{Device, Domain, Pd};
+use crate::limits::MAX_OBJECTS;
+use kernel::prelude::*;
+use kernel::sync::Arc;
+use rdma::sync::Sleep;
+use rdma::verbs::{self, Path, User};
+
+pub(crate) struct Destination {
+    pub(crate) number: u32,
+    pub(crate) domain: Domain,
+    pub(crate) path: Path,
+}
+
+pub(crate) struct Ah {
+    device: Arc<Device>,
+    pub(crate) destination: Arc<Destination>,
+}
+
+impl verbs::Ah<Device> for Ah {
+    fn new(pd: &Pd, path: Path, sleep: Sleep, user: Option<User<'_, Device>>) -> Result<Self> {
+        let device = pd.device().clone();
+        // To the provider, zero means a kernel too old to number them.
+        let destination = device
+            .destinations
+            .insert(1..=MAX_OBJECTS, sleep, |number| {
+                if let Some(user) = user {
+                    user.respond(&CreateAhResponse {
+                        number,
+                        reserved: 0,
+                    })?;
+                }
+                let domain = pd.domain;
+                Ok(Arc::new(
+                    Destination {
+                        number,
+                        domain,
+                        path,
+                    },
+                    sleep.flags(),
+                )?)
+            })?;
+        Ok(Self {
+            device,
+            destination,
+        })
+    }
+
+    fn path(&self) -> Path {
+        self.destination.path
+    }
+}
+
+impl Drop for Ah {
+    fn drop(&mut self) {
+        self.device.destinations.remove(self.destination.number);
+    }
+}

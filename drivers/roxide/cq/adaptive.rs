@@ -1,0 +1,59 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! DIM for a process's CQ. The kernel never sees it polled, but it is re-armed after each event,
+//! and that is when DIM gets its sample.
+
+use kernel::prelude::*;
+use rdma::verbs::Dim;
+use roce::moderation::Profile;
+use roce::Instant;
+
+/// DIM learns only from events, so it cannot notice silence. After this much, it starts again.
+const QUIET_NS: u64 = 10_000_000;
+
+pub(super) struct Adaptive {
+    dim: Dim,
+    /// The CQ's totals, and the time, at the last sample.
+    events: u64,
+    completions: u64,
+    sampled: Instant,
+}
+
+impl Adaptive {
+    pub(super) fn new() -> Result<Self> {
+        Ok(Self {
+            dim: Dim::new()?,
+            events: 0,
+            completions: 0,
+            sampled: Instant::default(),
+        })
+    }
+
+    /// Whether the CQ has been quiet for so long that its profile no longer applies.
+    pub(super) fn is_stale(&self, now: Instant) -> bool {
+        now.since(self.sampled) > QUIET_NS
+    }
+
+    /// The CQ, with these totals, is being armed. Gives the profile to use, if there is news.
+    pub(super) fn rearmed(
+        &mut self,
+        events: u64,
+        completions: u64,
+        now: Instant,
+    ) -> Option<Profile> {
+        if events == self.events {
+            return None;
+        }
+        if self.is_stale(now) {
+            self.dim.restart();
+        }
+        let (count, period_us) = self.dim.sample(completions.wrapping_sub(self.completions));
+        (self.events, self.completions, self.sampled) = (events, completions, now);
+        Some(Profile { count, period_us })
+    }
+
+    /// An event is about to be held back. Gives the profile to use instead, if the CQ has been quiet.
+    pub(super) fn period_starts(&self, now: Instant) -> Option<Profile> {
+        self.is_stale(now).then(Profile::default)
+    }
+}

@@ -1,0 +1,84 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Where completions wait to be polled.
+
+use crate::abi::Cqe;
+use crate::fifo::Fifo;
+use crate::queue::{Ring, Role};
+use kernel::prelude::*;
+use rdma::verbs::{Completion, QpRef, PORT};
+
+pub(super) enum Entries {
+    User(Ring),
+    Kernel(Fifo<Completion>),
+}
+
+impl Entries {
+    pub(super) fn new(count: u32, is_user: bool) -> Result<Self> {
+        match is_user {
+            true => Ring::new(Role::Producer, count, size_of::<Cqe>()).map(Self::User),
+            false => Fifo::with_capacity(count as usize, GFP_KERNEL).map(Self::Kernel),
+        }
+    }
+
+    pub(super) fn ring(&mut self) -> Option<&mut Ring> {
+        match self {
+            Self::User(ring) => Some(ring),
+            Self::Kernel(_) => None,
+        }
+    }
+
+    pub(super) fn capacity(&self) -> u32 {
+        match self {
+            Self::User(ring) => ring.capacity(),
+            Self::Kernel(fifo) => fifo.capacity() as u32,
+        }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        match self {
+            Self::User(ring) => ring.len() == 0,
+            Self::Kernel(fifo) => fifo.is_empty(),
+        }
+    }
+
+    /// Adds a completion, and says whether there was room.
+    pub(super) fn push(&mut self, completion: &Completion) -> bool {
+        match self {
+            Self::Kernel(fifo) => fifo.push(*completion).is_ok(),
+            Self::User(ring) if ring.len() == ring.capacity() => false,
+            Self::User(ring) => {
+                let cqe = Cqe {
+                    id: completion.id,
+                    status: completion.status,
+                    opcode: completion.opcode,
+                    length: completion.length,
+                    extra: u32::from_ne_bytes(completion.extra),
+                    qp: completion.qp_number,
+                    source_qp: completion.source_qp,
+                    flags: completion.flags,
+                    port: PORT as u8,
+                    ..Cqe::default()
+                };
+                ring.memory().write(ring.entry(0), cqe);
+                ring.advance(1);
+                true
+            }
+        }
+    }
+
+    /// Takes a kernel consumer's oldest completion. A process takes its own.
+    pub(super) fn pop(&mut self) -> Option<Completion> {
+        match self {
+            Self::User(_) => None,
+            Self::Kernel(fifo) => fifo.pop(),
+        }
+    }
+
+    /// A process's completions name a QP by number, so they can stay.
+    pub(super) fn forget(&mut self, qp: QpRef) {
+        if let Self::Kernel(fifo) = self {
+            fifo.retain(|completion| completion.qp != qp);
+        }
+    }
+}

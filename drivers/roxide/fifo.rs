@@ -1,0 +1,103 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A first-in, first-out queue that allocates only when told to.
+
+use kernel::alloc::Flags;
+use kernel::prelude::*;
+
+pub(crate) struct Fifo<T> {
+    /// Their number is zero or a power of two.
+    slots: KVVec<Option<T>>,
+    head: usize,
+    len: usize,
+}
+
+impl<T> Fifo<T> {
+    pub(crate) const fn new() -> Self {
+        Self {
+            slots: KVVec::new(),
+            head: 0,
+            len: 0,
+        }
+    }
+
+    pub(crate) fn with_capacity(capacity: usize, flags: Flags) -> Result<Self> {
+        let capacity = capacity.checked_next_power_of_two().ok_or(ENOMEM)?;
+        let mut slots = KVVec::with_capacity(capacity, flags | __GFP_NOWARN)?;
+        for _ in 0..capacity {
+            slots.push_within_capacity(None).map_err(|_| ENOMEM)?;
+        }
+        Ok(Self {
+            slots,
+            ..Self::new()
+        })
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.len
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    pub(crate) fn capacity(&self) -> usize {
+        self.slots.len()
+    }
+
+    /// The slot that holds, or would hold, the item `index` places from the front.
+    pub(crate) fn slot(&self, index: usize) -> usize {
+        self.head.wrapping_add(index) & self.slots.len().wrapping_sub(1)
+    }
+
+    pub(crate) fn get(&self, index: usize) -> Option<&T> {
+        self.slots
+            .get(self.slot(index))
+            .filter(|_| index < self.len)?
+            .as_ref()
+    }
+
+    /// Adds `item` at the back, or gives it back if there is no room.
+    pub(crate) fn push(&mut self, item: T) -> Result<(), T> {
+        let at = self.slot(self.len);
+        let Some(slot @ None) = self.slots.get_mut(at) else {
+            return Err(item);
+        };
+        *slot = Some(item);
+        self.len = self.len.wrapping_add(1);
+        Ok(())
+    }
+
+    pub(crate) fn pop(&mut self) -> Option<T> {
+        let item = self.slots.get_mut(self.head)?.take()?;
+        self.head = self.slot(1);
+        self.len = self.len.wrapping_sub(1);
+        Some(item)
+    }
+
+    pub(crate) fn retain(&mut self, mut keep: impl FnMut(&T) -> bool) {
+        for _ in 0..self.len {
+            if let Some(item) = self.pop().filter(&mut keep) {
+                let _ = self.push(item);
+            }
+        }
+    }
+
+    /// Makes room for one more item without sleeping, unless that would pass `limit`.
+    pub(crate) fn make_room(&mut self, limit: usize) -> bool {
+        self.len < self.capacity() || (self.len < limit && self.grow())
+    }
+
+    #[cold]
+    fn grow(&mut self) -> bool {
+        let Ok(mut larger) = Self::with_capacity(self.len.saturating_mul(2).max(4), GFP_ATOMIC)
+        else {
+            return false;
+        };
+        while let Some(item) = self.pop() {
+            let _ = larger.push(item);
+        }
+        *self = larger;
+        true
+    }
+}

@@ -1,0 +1,221 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The one way from a key and an address to memory.
+
+use super::paging::{PageRequest, Paging};
+use super::region::{Backing, State};
+use super::{Region, Window, WINDOW_INDICES};
+use crate::device::{Device, Domain};
+use crate::queue::{Bind, Registration};
+use kernel::sync::Arc;
+use rdma::mem::{Miss, Span};
+use rdma::sync::Bh;
+use rdma::verbs::Buffer;
+use roce::wire::Remote;
+use roce::{Access, Fault, Key};
+
+/// The memory that one QP can reach.
+pub(crate) struct Reach<'a> {
+    pub(crate) device: &'a Device,
+    pub(crate) bh: &'a Bh,
+    pub(crate) domain: Domain,
+    /// The QP's serial number.
+    pub(crate) qp: u64,
+    pub(crate) paging: &'a mut Paging,
+}
+
+/// A checked range of a region.
+struct Place<'a> {
+    backing: &'a Backing,
+    region: u32,
+    offset: u64,
+    len: u32,
+}
+
+impl<'a> Reach<'a> {
+    fn region(&self, key: Key) -> Option<&'a Arc<Region>> {
+        (self.device.regions.get(key.index(), self.bh))
+            .filter(|region| region.domain == self.domain)
+    }
+
+    fn window(&self, key: Key) -> Option<&'a Arc<Window>> {
+        (self.device.windows.get(key.index(), self.bh))
+            .filter(|window| window.domain == self.domain)
+    }
+
+    /// Checks `range` against a region's own key, and calls `then` while that key holds.
+    #[inline]
+    fn in_region<T>(
+        &self,
+        range: Remote,
+        wanted: Access,
+        then: impl FnOnce(Place<'_>) -> T,
+    ) -> Option<T> {
+        let state = self.region(range.key)?.state.read(self.bh);
+        let State {
+            key,
+            access,
+            bounds,
+            backing,
+        } = &*state;
+        if *key != range.key || !access.allows(wanted) || !state.is_valid() {
+            return None;
+        }
+        Some(then(Place {
+            backing,
+            region: key.index(),
+            offset: offset_in(*bounds, range)?,
+            len: range.length,
+        }))
+    }
+
+    /// The same for a window's key.
+    fn in_window<T>(
+        &self,
+        range: Remote,
+        wanted: Access,
+        then: impl FnOnce(Place<'_>) -> T,
+    ) -> Option<T> {
+        let window = self.window(range.key)?;
+        let state = window.state.read(self.bh);
+        let binding = state.binding.as_ref()?;
+        if state.key != range.key
+            || !binding.access.allows(wanted)
+            || (window.is_type_2 && binding.qp != self.qp)
+        {
+            return None;
+        }
+        let region = binding.region.state.read(self.bh);
+        Some(then(Place {
+            backing: &region.backing,
+            region: binding.region_index,
+            offset: offset_in(binding.bounds, range)?.checked_add(binding.offset)?,
+            len: range.length,
+        }))
+    }
+
+    #[inline]
+    fn for_peer<T>(
+        &self,
+        range: Remote,
+        wanted: Access,
+        then: impl FnOnce(Place<'_>) -> T,
+    ) -> Option<T> {
+        match WINDOW_INDICES.contains(&range.key.index()) {
+            true => self.in_window(range, wanted, then),
+            false => self.in_region(range, wanted, then),
+        }
+    }
+
+    fn settle(&mut self, walked: Option<Result<(), Option<PageRequest>>>) -> Result<(), Fault> {
+        match walked {
+            Some(Ok(())) => Ok(()),
+            Some(Err(Some(request))) => Err(self.paging.miss(request)),
+            Some(Err(None)) | None => Err(Fault::Denied),
+        }
+    }
+
+    /// Checks that the peer has the `wanted` rights to `range`.
+    pub(crate) fn check_remote(&self, range: Remote, wanted: Access) -> Result<(), Fault> {
+        self.for_peer(range, wanted, |_| ()).ok_or(Fault::Denied)
+    }
+
+    /// Checks that too, and calls `visit` with each piece of the range.
+    pub(crate) fn remote<const WRITE: bool>(
+        &mut self,
+        range: Remote,
+        wanted: Access,
+        visit: impl FnMut(Span<'_, WRITE>),
+    ) -> Result<(), Fault> {
+        let walked = self.for_peer(range, wanted, |place| place.walk(self.bh, visit));
+        self.settle(walked)
+    }
+
+    /// Calls `visit` with each piece of the `len` bytes at `offset` in a request's `buffers`.
+    pub(crate) fn local<const WRITE: bool>(
+        &mut self,
+        mut buffers: impl Iterator<Item = Buffer>,
+        mut offset: u32,
+        mut len: u32,
+        mut visit: impl FnMut(Span<'_, WRITE>),
+    ) -> Result<(), Fault> {
+        let wanted = if WRITE {
+            Access::LOCAL_WRITE
+        } else {
+            Access::LOCAL_READ
+        };
+        while len != 0 {
+            let buffer = buffers.next().ok_or(Fault::Denied)?;
+            let piece = buffer.size().saturating_sub(offset).min(len);
+            match buffer {
+                _ if piece == 0 => {}
+                Buffer::Dma(buffer) => visit(buffer.span(offset, piece).ok_or(Fault::Denied)?),
+                Buffer::Keyed { address, key, .. } => {
+                    let range = Remote {
+                        address: address.checked_add(offset.into()).ok_or(Fault::Denied)?,
+                        key: Key(key),
+                        length: piece,
+                    };
+                    let walked =
+                        self.in_region(range, wanted, |place| place.walk(self.bh, &mut visit));
+                    self.settle(walked)?;
+                }
+            }
+            offset = offset.saturating_sub(buffer.size());
+            len = len.wrapping_sub(piece);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn register(&self, registration: &Registration) -> Option<()> {
+        self.region(registration.key)?.register(registration)
+    }
+
+    pub(crate) fn bind(&self, bind: &Bind) -> Option<()> {
+        self.window(bind.window)?
+            .bind(bind, self.region(bind.region), self.qp, self.bh)
+    }
+
+    pub(crate) fn invalidate(&self, key: Key, by_peer: bool) -> Option<()> {
+        match WINDOW_INDICES.contains(&key.index()) {
+            true => self
+                .window(key)?
+                .invalidate(key, by_peer.then_some(self.qp)),
+            false => self.region(key)?.invalidate(key, by_peer),
+        }
+    }
+}
+
+/// An empty range touches nothing, so its address does not matter.
+fn offset_in(bounds: super::Bounds, range: Remote) -> Option<u64> {
+    match range.length {
+        0 => Some(0),
+        length => bounds.offset_of(range.address, length.into()),
+    }
+}
+
+impl Place<'_> {
+    /// Fails with what to page in, if that would help.
+    #[inline]
+    fn walk<const WRITE: bool>(
+        self,
+        bh: &Bh,
+        visit: impl FnMut(Span<'_, WRITE>),
+    ) -> Result<(), Option<PageRequest>> {
+        let (offset, len) = (self.offset as usize, self.len as usize);
+        let walked = match self.backing {
+            Backing::Gone => Err(Miss::Denied),
+            Backing::Pinned(pinned) => pinned.pages().walk(offset, len, visit),
+            Backing::Fast { pages, .. } => pages.walk(offset, len, visit),
+            Backing::OnDemand(memory) => memory.walk(bh, offset, len, visit),
+        };
+        walked.map_err(|miss| {
+            (miss == Miss::Absent).then_some(PageRequest {
+                region: self.region,
+                offset,
+                len,
+                write: WRITE,
+            })
+        })
+    }
+}

@@ -1,0 +1,297 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Queue pairs: what they are made of, and their verbs.
+//!
+//! [`runner`] takes a QP's turns. During one, a [`session::Session`] is the transport's host.
+
+mod arrival;
+mod attributes;
+mod incidents;
+mod placement;
+mod runner;
+mod session;
+mod transmit;
+
+pub(crate) use arrival::Arrival;
+
+use crate::abi::CreateQpResponse;
+use crate::context::Offer;
+use crate::cq::CompletionQueue;
+use crate::device::{Device, Domain};
+use crate::fifo::Fifo;
+use crate::limits::{MAX_INLINE, MAX_OBJECTS, MAX_SGE, MAX_WR};
+use crate::memory::Paging;
+use crate::queue::{KernelQueue, Poster, Receive, ReceiveQueue, SendQueue};
+use crate::srq::SharedQueue;
+use kernel::prelude::*;
+use kernel::sync::atomic::{Atomic, Relaxed};
+use kernel::sync::Arc;
+use rdma::net::Address;
+use rdma::sync::{Bh, RunningTimer, RunningWork, Sleep, SpinLockBh, Timer, Work};
+use rdma::verbs::abi::{IB_QPT_GSI, IB_QPT_RC, IB_QPT_UC, IB_QPT_UD};
+use rdma::verbs::{
+    self, Notifier, QpAttributes, QpCaps, QpChange, QpInit, QpRef, RecvWr, SendWr, User,
+};
+use roce::wire::Transport;
+use roce::{Instant, Qpn, Reply, State};
+use transmit::Outlet;
+
+/// Lower numbers are left to special QPs.
+const FIRST_NUMBER: u32 = 16;
+
+enum Receives {
+    Own(ReceiveQueue),
+    Shared(Arc<SharedQueue>),
+}
+
+/// What the transport acts on.
+struct Resources {
+    sends: SendQueue,
+    receives: Receives,
+    receive: Receive,
+    outlet: Outlet,
+    paging: Paging,
+}
+
+struct Inner {
+    engine: roce::Qp<KVec<Reply>>,
+    resources: Resources,
+    /// An arrival that waits for a page, ahead of those in the inbox.
+    stalled: Option<Arrival>,
+    /// When the timer will fire. It is left to fire early when the deadline moves later.
+    alarm: Option<Instant>,
+    max_dest_rd_atomic: u8,
+}
+
+/// The part of a QP that packets reach.
+#[pin_data]
+pub(crate) struct QueuePair {
+    #[pin]
+    inner: SpinLockBh<Inner>,
+    /// Packets from QPs of this device, and those that came while the QP was stalled.
+    #[pin]
+    inbox: SpinLockBh<Fifo<Arrival>>,
+    #[pin]
+    timer: Timer<Self>,
+    #[pin]
+    work: Work<Self>,
+    has_mail: Atomic<bool>,
+    /// A copy of the engine's state, for verbs that cannot take the lock.
+    state: Atomic<u32>,
+    device: Arc<Device>,
+    send_cq: Arc<CompletionQueue>,
+    receive_cq: Arc<CompletionQueue>,
+    notifier: Arc<Notifier>,
+    domain: Domain,
+    /// Unlike its number, this is never used again.
+    serial: u64,
+    number: Qpn,
+    reference: QpRef,
+    transport: Transport,
+    caps: QpCaps,
+    signal_all: bool,
+    is_user: bool,
+}
+
+impl QueuePair {
+    fn is_at_least(&self, state: State) -> bool {
+        self.state.load(Relaxed) >= state as u32
+    }
+}
+
+pub(crate) struct Qp {
+    pair: Arc<QueuePair>,
+    send_poster: Option<Poster>,
+    receive_poster: Option<Arc<KernelQueue<u64>>>,
+    _offers: [Option<Offer>; 2],
+    _running: (RunningTimer<QueuePair>, RunningWork<QueuePair>),
+}
+
+impl Resources {
+    /// Makes the queues for `init`, and raises its caps to what they really offer.
+    fn new(init: &mut QpInit<'_, Device>, is_user: bool) -> Result<Self> {
+        let caps = &mut init.caps;
+        if init.srq.is_some() {
+            (caps.max_recv_wr, caps.max_recv_sge) = (0, 0);
+        }
+        if caps.max_send_wr.max(caps.max_recv_wr) > MAX_WR
+            || caps.max_send_sge.max(caps.max_recv_sge) > MAX_SGE
+            || caps.max_inline > MAX_INLINE
+        {
+            return Err(EINVAL);
+        }
+        let sends = SendQueue::new(caps, is_user)?;
+        caps.max_send_wr = caps.max_send_wr.min(MAX_WR);
+        let (receives, max_sge) = match init.srq {
+            Some(srq) => (Receives::Shared(srq.shared.clone()), srq.shared.max_sge),
+            None => {
+                let queue = ReceiveQueue::new(caps.max_recv_wr, caps.max_recv_sge, is_user)?;
+                caps.max_recv_wr = queue.capacity().min(MAX_WR);
+                (Receives::Own(queue), caps.max_recv_sge)
+            }
+        };
+        Ok(Self {
+            sends,
+            receives,
+            receive: Receive::with_room(max_sge)?,
+            outlet: Outlet::default(),
+            paging: Paging::default(),
+        })
+    }
+
+    fn own_receives(&mut self) -> Option<&mut ReceiveQueue> {
+        match &mut self.receives {
+            Receives::Own(queue) => Some(queue),
+            Receives::Shared(_) => None,
+        }
+    }
+
+    /// Tells a process how to map the receive ring and the send ring.
+    fn offer(&mut self, user: &User<'_, Device>) -> Result<[Option<Offer>; 2]> {
+        let offer = |ring: &crate::queue::Ring| Offer::new(user.context, ring.memory());
+        let send = self.sends.ring().map(offer).transpose()?;
+        let receive = (self.own_receives().and_then(ReceiveQueue::ring))
+            .map(|ring| offer(ring))
+            .transpose()?;
+        let info =
+            |offer: &Option<Offer>| offer.as_ref().map(|offer| offer.info).unwrap_or_default();
+        user.respond(&CreateQpResponse {
+            receive: info(&receive),
+            send: info(&send),
+        })?;
+        Ok([receive, send])
+    }
+}
+
+impl verbs::Qp<Device> for Qp {
+    fn new(mut init: QpInit<'_, Device>, user: Option<User<'_, Device>>) -> Result<Self> {
+        let is_user = user.is_some();
+        let ordinary = FIRST_NUMBER..=FIRST_NUMBER + MAX_OBJECTS - 1;
+        let (transport, numbers) = match init.kind {
+            IB_QPT_RC => (Transport::Rc, ordinary),
+            IB_QPT_UC => (Transport::Uc, ordinary),
+            IB_QPT_UD => (Transport::Ud, ordinary),
+            IB_QPT_GSI if !is_user => (Transport::Ud, Qpn::GSI.get()..=Qpn::GSI.get()),
+            _ => return Err(EOPNOTSUPP),
+        };
+        let mut resources = Resources::new(&mut init, is_user)?;
+        let offers = user
+            .map(|user| resources.offer(&user))
+            .transpose()?
+            .unwrap_or_default();
+        let send_poster = resources.sends.poster();
+        let receive_poster = resources.own_receives().and_then(|queue| queue.poster());
+
+        let device = init.pd.device();
+        let mut running = None;
+        let pair = device.qps.insert(numbers, Sleep::Allowed, |number| {
+            let number = Qpn::new(number);
+            let inner = Inner {
+                engine: roce::Qp::new(transport, number),
+                resources,
+                stalled: None,
+                alarm: None,
+                max_dest_rd_atomic: 0,
+            };
+            let pair = pin_init!(QueuePair {
+                inner <- SpinLockBh::new(kernel::new_spinlock!(inner, "QueuePair::inner")),
+                inbox <- SpinLockBh::new(kernel::new_spinlock!(Fifo::new(), "QueuePair::inbox")),
+                timer <- Timer::new(),
+                work <- rdma::new_work!(c"QueuePair::work"),
+                has_mail: Atomic::new(false),
+                state: Atomic::new(State::Reset as u32),
+                device: device.clone(),
+                send_cq: init.send_cq.queue.clone(),
+                receive_cq: init.recv_cq.queue.clone(),
+                notifier: init.notifier.clone(),
+                domain: init.pd.domain,
+                serial: device.serial(),
+                number,
+                reference: init.reference,
+                transport,
+                caps: init.caps,
+                signal_all: init.signal_all,
+                is_user,
+            });
+            let pair = Arc::pin_init(pair, GFP_KERNEL_ACCOUNT)?;
+            running = Some((Timer::start(&pair)?, Work::start(&pair)?));
+            Ok(pair)
+        })?;
+        Ok(Self {
+            pair,
+            send_poster,
+            receive_poster,
+            _offers: offers,
+            _running: running.ok_or(EINVAL)?,
+        })
+    }
+
+    fn number(&self) -> u32 {
+        self.pair.number.get()
+    }
+
+    fn caps(&self) -> QpCaps {
+        self.pair.caps
+    }
+
+    fn modify(&self, change: &QpChange) -> Result {
+        self.pair.modify(change)
+    }
+
+    fn attributes(&self) -> QpAttributes {
+        self.pair.attributes()
+    }
+
+    fn post_send(&self, wr: SendWr<'_, Device>) -> Result {
+        let ready = self.pair.is_at_least(State::ReadyToSend);
+        self.send_poster
+            .as_ref()
+            .filter(|_| ready)
+            .ok_or(EINVAL)?
+            .post(wr)
+    }
+
+    fn doorbell(&self) -> Result {
+        if !self.pair.is_at_least(State::ReadyToSend) {
+            return Err(EINVAL);
+        }
+        self.pair.kick();
+        Ok(())
+    }
+
+    fn post_receive(&self, wr: RecvWr<'_>) -> Result {
+        let ready = self.pair.is_at_least(State::Init);
+        self.receive_poster
+            .as_ref()
+            .filter(|_| ready)
+            .ok_or(EINVAL)?
+            .post(wr)?;
+        // Either this sees the error state, or the flush that follows entering it sees the receive.
+        if self.pair.is_at_least(State::Error) {
+            self.pair.kick();
+        }
+        Ok(())
+    }
+
+    fn attach(&self, group: Address) -> Result {
+        let device = &self.pair.device;
+        device.groups.attach(&device.link, group, &self.pair)
+    }
+
+    fn detach(&self, group: Address) -> Result {
+        let device = &self.pair.device;
+        device.groups.detach(&device.link, group, &self.pair)
+    }
+}
+
+impl Drop for Qp {
+    fn drop(&mut self) {
+        let pair = &self.pair;
+        pair.device.qps.remove(pair.number.get());
+        // Packets that have already found the QP may still come, and in this state they do nothing.
+        let bh = Bh::disable();
+        pair.reset(&mut pair.inner.lock(&bh), &bh);
+        pair.send_cq.forget(pair.reference);
+        pair.receive_cq.forget(pair.reference);
+    }
+}

@@ -1,0 +1,191 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Changing and reporting a QP's state and attributes.
+
+use super::{Inner, Outlet, QueuePair};
+use crate::fifo::Fifo;
+use crate::limits::MAX_RD_ATOMIC;
+use crate::log::complain;
+use crate::memory::Paging;
+use kernel::prelude::*;
+use kernel::sync::atomic::Relaxed;
+use rdma::sync::Bh;
+use rdma::verbs::{QpAttributes, QpChange};
+use roce::wire::Transport;
+use roce::{Access, Mtu, Psn, Qpn, Reply, State};
+
+fn decode_state(number: u32) -> Result<State> {
+    use State::*;
+    let states = [
+        Reset,
+        Init,
+        ReadyToReceive,
+        ReadyToSend,
+        SendDrain,
+        SendError,
+        Error,
+    ];
+    states
+        .into_iter()
+        .find(|state| *state as u32 == number)
+        .ok_or(EINVAL)
+}
+
+/// Room for the replies to `limit` READs and atomics. Cards and rxe round their requester's limit up
+/// to a power of two, and take zero as one.
+fn reply_slots(limit: u8) -> Result<KVec<Reply>> {
+    let count = usize::from(limit).next_power_of_two();
+    Ok(KVec::from_elem(
+        Reply::default(),
+        count,
+        GFP_KERNEL_ACCOUNT,
+    )?)
+}
+
+impl QueuePair {
+    fn check(&self, new: &QpAttributes) -> Result {
+        let within = |value: Option<u8>, limit| value.is_none_or(|value| value <= limit);
+        if !(within(new.timeout, 31)
+            && within(new.min_rnr_timer, 31)
+            && within(new.retry_count, 7)
+            && within(new.rnr_retry, 7)
+            && within(new.max_rd_atomic, MAX_RD_ATOMIC)
+            && within(new.max_dest_rd_atomic, MAX_RD_ATOMIC)
+            && new.peer.is_none_or(|peer| Qpn::new(peer).get() == peer)
+            && new
+                .path
+                .is_none_or(|path| !path.flow.destination.is_multicast()))
+        {
+            return Err(EINVAL);
+        }
+        let port_mtu = self.device.mtu().bytes();
+        if let Some(mtu) = new.path_mtu.filter(|mtu| *mtu > port_mtu) {
+            complain!(self.device, PathMtu, "path MTU {mtu} is above the port's {port_mtu}: lower it, or raise the netdev's MTU");
+            return Err(EINVAL);
+        }
+        Ok(())
+    }
+
+    pub(super) fn modify(&self, change: &QpChange) -> Result {
+        let new = &change.attributes;
+        self.check(new)?;
+        let state = new.state.map(decode_state).transpose()?;
+        let slots = new.max_dest_rd_atomic.map(reply_slots).transpose()?;
+
+        let bh = Bh::disable();
+        let mut inner = self.inner.lock(&bh);
+        // Until the queue has drained, PSNs that were counted with the old attributes are in flight.
+        let staying = state.is_none_or(|state| state == State::SendDrain);
+        if !change.is_legal_in(inner.engine.state() as u32)
+            || (staying && inner.engine.is_draining())
+        {
+            return Err(EINVAL);
+        }
+        if let Some(slots) = slots {
+            inner.engine.set_reply_slots(slots);
+        }
+        self.apply(&mut inner, new);
+        match state {
+            Some(State::Reset) => self.reset(&mut inner, &bh),
+            Some(state) => inner.engine.set_state(state),
+            None => {}
+        }
+        drop(inner);
+        self.drive(&bh, None);
+        Ok(())
+    }
+
+    fn apply(&self, inner: &mut Inner, new: &QpAttributes) {
+        fn set<T>(field: &mut T, value: Option<T>) {
+            if let Some(value) = value {
+                *field = value;
+            }
+        }
+
+        let attributes = inner.engine.attributes_mut();
+        set(&mut attributes.mtu, new.path_mtu.and_then(Mtu::from_bytes));
+        set(&mut attributes.peer, new.peer.map(Qpn::new));
+        set(&mut attributes.qkey, new.qkey);
+        set(&mut attributes.access, new.access.map(Access));
+        set(&mut attributes.timeout, new.timeout);
+        set(&mut attributes.retry_count, new.retry_count);
+        set(&mut attributes.rnr_retry, new.rnr_retry);
+        set(&mut attributes.min_rnr_timer, new.min_rnr_timer);
+        set(&mut attributes.max_rd_atomic, new.max_rd_atomic);
+        if new.state == Some(State::SendDrain as u32) {
+            attributes.notify_drained = new.notify_drained.is_some_and(|notify| notify != 0);
+        }
+        set(&mut inner.max_dest_rd_atomic, new.max_dest_rd_atomic);
+        if let Some(psn) = new.send_psn {
+            inner.engine.set_send_psn(Psn::new(psn));
+        }
+        if let Some(psn) = new.receive_psn {
+            inner.engine.set_receive_psn(Psn::new(psn));
+        }
+        if let Some(path) = new.path {
+            inner.resources.outlet.aim(path, self.number);
+        }
+    }
+
+    /// Forgets all work, all packets and the route.
+    pub(super) fn reset(&self, inner: &mut Inner, bh: &Bh) {
+        inner.engine.set_state(State::Reset);
+        self.state.store(State::Reset as u32, Relaxed);
+        inner.stalled = None;
+        inner.max_dest_rd_atomic = 0;
+        *self.inbox.lock(bh) = Fifo::new();
+
+        let resources = &mut inner.resources;
+        resources.sends.clear();
+        if let Some(queue) = resources.own_receives() {
+            queue.clear();
+        }
+        resources.receive.id = None;
+        resources.outlet = Outlet::default();
+        resources.paging = Paging::default();
+    }
+
+    /// Puts a process's QP in error, which flushes its work.
+    pub(crate) fn abort_if_user(&self, bh: &Bh) {
+        if self.is_user && self.is_at_least(State::Init) {
+            let mut inner = self.inner.lock(bh);
+            if inner.engine.state() != State::Reset {
+                inner.engine.set_state(State::Error);
+            }
+            drop(inner);
+            self.drive(bh, None);
+        }
+    }
+
+    pub(super) fn attributes(&self) -> QpAttributes {
+        let bh = Bh::disable();
+        let inner = self.inner.lock(&bh);
+        let attributes = inner.engine.attributes();
+        let is_connected = self.transport != Transport::Ud;
+        QpAttributes {
+            state: Some(inner.engine.state() as u32),
+            notify_drained: Some(attributes.notify_drained.into()),
+            access: Some(attributes.access.0),
+            qkey: Some(attributes.qkey),
+            peer: Some(attributes.peer.get()),
+            receive_psn: Some(inner.engine.receive_psn().get()),
+            send_psn: Some(inner.engine.send_psn().get()),
+            timeout: Some(attributes.timeout),
+            retry_count: Some(attributes.retry_count),
+            rnr_retry: Some(attributes.rnr_retry),
+            min_rnr_timer: Some(attributes.min_rnr_timer),
+            max_rd_atomic: Some(attributes.max_rd_atomic),
+            max_dest_rd_atomic: Some(inner.max_dest_rd_atomic),
+            path_mtu: Some(
+                if is_connected {
+                    attributes.mtu
+                } else {
+                    self.device.mtu()
+                }
+                .bytes(),
+            ),
+            path: inner.resources.outlet.path.filter(|_| is_connected),
+            draining: inner.engine.is_draining(),
+        }
+    }
+}

@@ -1,0 +1,151 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The transport's host for the length of one turn, and its view of the work queues.
+
+use super::{QueuePair, Receives, Resources};
+use crate::counters::Counter;
+use crate::cq::CompletionQueue;
+use rdma::sync::Bh;
+use rdma::verbs::abi::*;
+use rdma::verbs::Completion;
+use roce::moderation::Urgency;
+use roce::wire::{Trailer, Transport};
+use roce::{Queues, Received, Request, Status};
+
+pub(super) struct Session<'a, 'r> {
+    pub(super) qp: &'a QueuePair,
+    pub(super) bh: &'a Bh,
+    pub(super) resources: &'r mut Resources,
+    /// The VLAN of the packet in hand, and whether it is IPv6.
+    pub(super) origin: (Option<u16>, bool),
+    /// A QP of this device that has been sent to, and must run next.
+    pub(super) peer: Option<&'a QueuePair>,
+    /// Whether a completion has been lost to a full CQ.
+    pub(super) overflowed: bool,
+}
+
+impl<'a, 'r> Session<'a, 'r> {
+    pub(super) fn new(qp: &'a QueuePair, bh: &'a Bh, resources: &'r mut Resources) -> Self {
+        Self {
+            qp,
+            bh,
+            resources,
+            origin: (None, false),
+            peer: None,
+            overflowed: false,
+        }
+    }
+
+    fn completion(&self, id: u64, status: Status, opcode: u32, length: u32) -> Completion {
+        Completion {
+            id,
+            qp: self.qp.reference,
+            qp_number: self.qp.number.get(),
+            status: status as u32,
+            opcode,
+            flags: 0,
+            length,
+            extra: [0; 4],
+            source_qp: 0,
+            vlan: None,
+            is_ipv6: false,
+        }
+    }
+
+    fn post(
+        &mut self,
+        cq: &CompletionQueue,
+        completion: &Completion,
+        status: Status,
+        solicited: bool,
+    ) {
+        let urgency = match status {
+            Status::Success if solicited => Urgency::Solicited,
+            Status::Success => Urgency::Ordinary,
+            _ => {
+                self.explain(status);
+                Urgency::Error
+            }
+        };
+        self.overflowed |= cq.add(completion, urgency).is_err();
+    }
+}
+
+impl Queues for Session<'_, '_> {
+    fn request(&mut self, index: u32) -> Option<Request> {
+        let is_datagram = self.qp.transport == Transport::Ud;
+        (self
+            .resources
+            .sends
+            .fetch(index, &self.qp.caps, is_datagram))
+        .map(|work| work.request)
+    }
+
+    fn complete_request(&mut self, status: Status) {
+        // The entry is freed first, so that whoever sees the completion can post into it.
+        let Some(work) = self.resources.sends.pop() else {
+            return;
+        };
+        let (qp, opcode) = (self.qp, work.completes_as.into());
+        if opcode == IB_WC_SEND && status == Status::Success {
+            qp.device.count(Counter::Sends, 1);
+        }
+        if work.signaled || qp.signal_all || status != Status::Success {
+            let completion = self.completion(work.id, status, opcode, work.request.length);
+            self.post(&qp.send_cq, &completion, status, false);
+        }
+    }
+
+    fn claim_receive(&mut self) -> Option<u32> {
+        let Resources {
+            receives, receive, ..
+        } = self.resources;
+        if receive.id.is_none() {
+            match receives {
+                Receives::Own(queue) => queue.take(receive),
+                Receives::Shared(shared) => shared.take(receive, self.bh),
+            }?;
+        }
+        Some(receive.size)
+    }
+
+    fn complete_receive(&mut self, received: &Received) {
+        let Some(id) = self.resources.receive.id.take() else {
+            return;
+        };
+        let qp = self.qp;
+        let opcode = if received.by_write {
+            IB_WC_RECV_RDMA_WITH_IMM
+        } else {
+            IB_WC_RECV
+        };
+        let mut completion = self.completion(id, received.status, opcode, received.length);
+        completion.source_qp = received.source.get();
+        (completion.flags, completion.extra) = match received.trailer {
+            Trailer::None => (0, [0; 4]),
+            Trailer::Immediate(data) => (IB_WC_WITH_IMM, data),
+            Trailer::Invalidate(key) => (IB_WC_WITH_INVALIDATE, key.0.to_ne_bytes()),
+        };
+        if received.status == Status::Success {
+            qp.device.count(Counter::Receives, 1);
+            if qp.transport == Transport::Ud {
+                completion.flags |= IB_WC_GRH;
+                (completion.vlan, completion.is_ipv6) = self.origin;
+            }
+        }
+        self.post(
+            &qp.receive_cq,
+            &completion,
+            received.status,
+            received.solicited,
+        );
+    }
+
+    fn holds_receive(&self) -> bool {
+        self.resources.receive.id.is_some()
+    }
+
+    fn shares_receives(&self) -> bool {
+        matches!(self.resources.receives, Receives::Shared(_))
+    }
+}

@@ -1,0 +1,78 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! roxide: a RoCE v2 device on any Ethernet interface.
+//!
+//! This crate joins the transport (`roce`) to the kernel (`rdma`). The data path runs to
+//! completion with bottom halves off: a doorbell sends in its caller's context, and a packet is
+//! answered in the softirq that brought it. What a QP sends to this machine waits in a backlog or an
+//! inbox until its lock is free, so no QP lock is ever taken under another.
+//!
+//! # Lock order
+//!
+//! 1. Mutexes: `Groups::changing`, `Context::unmapped`. Neither is taken under the other.
+//! 2. `Groups::members`
+//! 3. `QueuePair::inner`
+//! 4. `SharedQueue::inner`, `Window::state`
+//! 5. `Region::state`
+//! 6. Leaves: `QueuePair::inbox`, `KernelQueue::state`, `CompletionQueue::inner`. The last two turn
+//!    interrupts off, because kernel consumers post and poll from any context.
+
+#![forbid(unsafe_code)]
+#![deny(
+    clippy::arithmetic_side_effects,
+    clippy::expect_used,
+    clippy::indexing_slicing,
+    clippy::panic,
+    clippy::unwrap_used
+)]
+
+mod abi;
+mod ah;
+mod context;
+mod counters;
+mod cq;
+mod device;
+mod fifo;
+mod limits;
+mod log;
+mod memory;
+mod multicast;
+mod qp;
+mod queue;
+mod srq;
+
+use kernel::prelude::*;
+use rdma::link::Registration;
+
+module! {
+    type: Roxide,
+    name: "roxide",
+    description: "RoCE v2 in software",
+    license: "GPL v2",
+    alias: ["rdma-link-roxide"],
+}
+
+rdma::switch! {
+    static GSO = ("gso", true, "Send runs of packets by UDP segmentation offload (default on)");
+}
+
+rdma::switch! {
+    static USER_DIM = ("user_dim", false, "Tune the moderation of new user CQs by DIM (default off)");
+}
+
+struct Roxide {
+    _links: Registration<device::Device>,
+}
+
+impl kernel::Module for Roxide {
+    fn init(module: &'static ThisModule) -> Result<Self> {
+        Ok(Self {
+            _links: Registration::new(module)?,
+        })
+    }
+}
+
+/// The time, on the clock that timers follow.
+fn now() -> roce::Instant {
+    roce::Instant(rdma::system::monotonic_ns())
+}

@@ -1,0 +1,74 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Memory that is shared with, or lent by, user space. */
+
+#include "shim.h"
+
+void *shim_vzalloc_account(size_t size)
+{
+	return __vmalloc(size, GFP_KERNEL_ACCOUNT | __GFP_ZERO | __GFP_NOWARN |
+			       __GFP_RETRY_MAYFAIL);
+}
+
+unsigned long shim_vma_offset(struct vm_area_struct *vma)
+{
+	return vma->vm_pgoff << PAGE_SHIFT;
+}
+
+/* The mapping takes a reference to each page, so it may outlive vfree(). */
+int shim_map_vmalloc(struct vm_area_struct *vma, void *start, size_t size)
+{
+	int err = 0;
+
+	if (!(vma->vm_flags & VM_SHARED) || vma->vm_end - vma->vm_start != size)
+		return -EINVAL;
+	vm_flags_set(vma, VM_DONTEXPAND | VM_DONTDUMP);
+	for (size_t at = 0; at < size && !err; at += PAGE_SIZE)
+		err = vm_insert_page(vma, vma->vm_start + at,
+				     vmalloc_to_page(start + at));
+	return err;
+}
+
+/* Lists the kernel address of each page, and returns how many it listed. */
+size_t shim_umem_page_addresses(struct ib_umem *umem, void **out, size_t room)
+{
+	struct sg_page_iter iter;
+	size_t count = 0;
+
+	for_each_sgtable_page(&umem->sgt_append.sgt, &iter, 0)
+		if (count < room)
+			out[count++] = page_address(sg_page_iter_page(&iter));
+	return count;
+}
+
+/*
+ * The opening moves of an interval notifier. If it returns true the umem is
+ * locked, and @start and @end are the addresses that are going away.
+ */
+bool shim_odp_begin_invalidate(struct ib_umem_odp *odp,
+			       const struct mmu_notifier_range *range,
+			       unsigned long seq, unsigned long *start,
+			       unsigned long *end)
+{
+	if (!mmu_notifier_range_blockable(range))
+		return false;
+	mutex_lock(&odp->umem_mutex);
+	mmu_interval_set_seq(&odp->notifier, seq);
+	*start = range->start;
+	*end = range->end;
+	return true;
+}
+
+void shim_odp_unlock(struct ib_umem_odp *odp)
+{
+	mutex_unlock(&odp->umem_mutex);
+}
+
+/* The kernel address of a page that has just been faulted in, or NULL. */
+void *shim_odp_page_address(struct ib_umem_odp *odp, size_t index,
+			    bool *writable)
+{
+	unsigned long pfn = odp->map.pfn_list[index];
+
+	*writable = pfn & HMM_PFN_WRITE;
+	return pfn & HMM_PFN_VALID ? page_address(hmm_pfn_to_page(pfn)) : NULL;
+}

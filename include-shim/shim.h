@@ -1,0 +1,138 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * What bindgen reads: the kernel's headers, and wrappers for the inlines and
+ * macros in them. A wrapper with no comment does what its namesake does.
+ */
+#ifndef ROXIDE_SHIM_H
+#define ROXIDE_SHIM_H
+
+#include <linux/crc32.h>
+#include <linux/dim.h>
+#include <linux/hmm.h>
+#include <linux/netfilter.h>
+#include <linux/vmalloc.h>
+#include <net/net_namespace.h>
+#include <net/udp_tunnel.h>
+#include <rdma/ib_addr.h>
+#include <rdma/ib_cache.h>
+#include <rdma/ib_mad.h>
+#include <rdma/ib_umem.h>
+#include <rdma/ib_umem_odp.h>
+#include <rdma/ib_verbs.h>
+#include <rdma/rdma_netlink.h>
+#include <rdma/uverbs_ioctl.h>
+
+/* sync.c */
+void shim_local_bh_disable(void);
+void shim_local_bh_enable(void);
+bool shim_in_irq_or_irqs_off(void);
+void shim_rwlock_init(rwlock_t *lock, const char *name, void *key);
+void shim_read_lock(rwlock_t *lock);
+void shim_read_unlock(rwlock_t *lock);
+unsigned long shim_write_lock_irqsave(rwlock_t *lock);
+void shim_write_unlock_irqrestore(rwlock_t *lock, unsigned long flags);
+void shim_init_work(struct work_struct *work, work_func_t func,
+		    const char *name, void *key);
+void shim_queue_bh_work_on(unsigned int cpu, struct work_struct *work);
+bool shim_runs_on(unsigned int cpu);
+void shim_xa_init(struct xarray *xa);
+int shim_xa_reserve_cyclic(struct xarray *xa, u32 *id, u32 min, u32 max,
+			   u32 *next, bool may_sleep);
+void *shim_xa_replace(struct xarray *xa, u32 id, void *entry);
+u64 __percpu *shim_alloc_percpu_u64(size_t count);
+void shim_this_cpu_add(u64 __percpu *counter, u64 amount);
+u64 shim_sum_percpu(u64 __percpu *counter);
+
+/* memory.c */
+void *shim_vzalloc_account(size_t size);
+unsigned long shim_vma_offset(struct vm_area_struct *vma);
+int shim_map_vmalloc(struct vm_area_struct *vma, void *start, size_t size);
+size_t shim_umem_page_addresses(struct ib_umem *umem, void **out, size_t room);
+bool shim_odp_begin_invalidate(struct ib_umem_odp *odp,
+			       const struct mmu_notifier_range *range,
+			       unsigned long seq, unsigned long *start,
+			       unsigned long *end);
+void shim_odp_unlock(struct ib_umem_odp *odp);
+void *shim_odp_page_address(struct ib_umem_odp *odp, size_t index,
+			    bool *writable);
+
+/* verbs.c */
+enum {
+	SHIM_PORT_ROCE_V2 = RDMA_CORE_PORT_IBA_ROCE_UDP_ENCAP,
+	SHIM_NO_VLAN = 0xffff,
+};
+
+void shim_get_ib_device(struct ib_device *device);
+void shim_put_ib_device(struct ib_device *device);
+bool shim_ib_device_try_get(struct ib_device *device);
+struct ib_ucontext *shim_udata_context(struct ib_udata *udata);
+struct ib_udata *shim_bundle_udata(struct uverbs_attr_bundle *attrs);
+int shim_gid_interface(const struct ib_gid_attr *gid, struct net_device *link,
+		       u16 *vlan);
+int shim_put_driver_table(struct sk_buff *msg, const char *const *names,
+			  const u64 *values, size_t count);
+
+/* netdev.c */
+struct shim_netdev_info {
+	char name[IFNAMSIZ];
+	int ifindex;
+	unsigned int mtu;
+	enum ib_mtu ib_mtu;
+	bool active;
+	bool ethernet;
+	/* Made from the MAC address; zero if there is none. */
+	__be64 eui64;
+};
+
+void shim_dev_hold(struct net_device *dev);
+void shim_dev_put(struct net_device *dev);
+struct net_device *shim_vlan_real_dev_or_self(struct net_device *dev);
+void shim_netdev_info(struct net_device *dev, struct shim_netdev_info *info);
+struct net *shim_get_dev_net(struct net_device *dev);
+void shim_put_net(struct net *net);
+bool shim_netdev_is_in(struct net_device *dev, struct net *net);
+void *shim_find_lower_dev(struct sk_buff *skb, struct xarray *by_ifindex);
+
+/* udp.c */
+struct shim_flow {
+	/* IPv4 addresses are mapped. */
+	u8 source[16];
+	u8 destination[16];
+	int ifindex;
+	u32 flow_label;
+	u8 traffic_class;
+	u8 hop_limit;
+};
+
+struct shim_route {
+	struct dst_entry *dst;
+	u32 cookie;
+};
+
+struct shim_datagram {
+	const u8 *headers;
+	const u8 *payload;
+	u32 length;
+	u32 segment;
+	u16 vlan;
+};
+
+struct socket *shim_udp_listen(struct net *net, bool ipv6, u16 port,
+			       udp_tunnel_encap_rcv_t receive, void *data);
+void shim_udp_close(struct socket *sock);
+void *shim_sk_user_data(struct sock *sk);
+struct socket *shim_join_group(struct net *net, int ifindex, const u8 *group);
+int shim_hook_input(struct net *net, struct nf_hook_ops ops[2],
+		    nf_hookfn *hook, void *data);
+void shim_unhook_input(struct net *net, struct nf_hook_ops ops[2]);
+bool shim_take_aggregate(struct sk_buff *skb, u16 port);
+int shim_open_datagram(struct sk_buff *skb, struct shim_datagram *out);
+void shim_skb_detach(struct sk_buff *skb);
+void shim_skb_get(struct sk_buff *skb);
+void shim_skb_free(struct sk_buff *skb);
+struct sk_buff *shim_alloc_datagram(unsigned int size, u8 **data);
+int shim_udp_transmit(struct net *net, struct shim_route *route,
+		      const struct shim_flow *flow, struct sk_buff *skb,
+		      unsigned int size, unsigned int segment);
+
+#endif /* ROXIDE_SHIM_H */

@@ -1,0 +1,68 @@
+// SPDX-License-Identifier: GPL-2.0
+/* ib_core's inlines. */
+
+#include "shim.h"
+
+void shim_get_ib_device(struct ib_device *device)
+{
+	get_device(&device->dev);
+}
+
+void shim_put_ib_device(struct ib_device *device)
+{
+	put_device(&device->dev);
+}
+
+bool shim_ib_device_try_get(struct ib_device *device)
+{
+	return ib_device_try_get(device);
+}
+
+struct ib_ucontext *shim_udata_context(struct ib_udata *udata)
+{
+	return rdma_udata_to_uverbs_attr_bundle(udata)->context;
+}
+
+struct ib_udata *shim_bundle_udata(struct uverbs_attr_bundle *attrs)
+{
+	return attrs ? &attrs->driver_udata : NULL;
+}
+
+/*
+ * The index and VLAN of the interface that sends from @gid for a link on
+ * @link: the GID's own if that is stacked on @link, and otherwise @link.
+ */
+int shim_gid_interface(const struct ib_gid_attr *gid, struct net_device *link,
+		       u16 *vlan)
+{
+	struct net_device *dev;
+
+	guard(rcu)();
+	dev = rdma_read_gid_attr_ndev_rcu(gid);
+	if (IS_ERR(dev))
+		return PTR_ERR(dev);
+	if (!netdev_has_upper_dev_all_rcu(link, dev))
+		dev = link;
+	if (!net_eq(dev_net_rcu(dev), dev_net_rcu(link)))
+		return -EADDRNOTAVAIL;
+	*vlan = rdma_vlan_dev_vlan_id(dev);
+	return dev->ifindex;
+}
+
+/* Adds named numbers to what `rdma resource show -dd` prints. */
+int shim_put_driver_table(struct sk_buff *msg, const char *const *names,
+			  const u64 *values, size_t count)
+{
+	struct nlattr *table = nla_nest_start(msg, RDMA_NLDEV_ATTR_DRIVER);
+
+	if (!table)
+		return -EMSGSIZE;
+	for (size_t i = 0; i < count; i++) {
+		if (rdma_nl_put_driver_u64(msg, names[i], values[i])) {
+			nla_nest_cancel(msg, table);
+			return -EMSGSIZE;
+		}
+	}
+	nla_nest_end(msg, table);
+	return 0;
+}
