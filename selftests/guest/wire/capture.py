@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from bed import Bed, equal
+from bed import Bed, equal, skip_on_rxe
 from endpoint import BUFFER, MTU, Endpoint
 from pyverbs import enums
 from scapy.contrib.roce import BTH
@@ -154,6 +154,7 @@ def test_ipv6_carries_the_paths_traffic_class_and_hop_limit(bed: Bed) -> None:
 
 
 def test_ipv6_carries_the_paths_flow_label(bed: Bed) -> None:
+    skip_on_rxe("rxe always sends a flow label of zero")
     equal({ip.fl for ip in marked_packets(bed, 6)[1]}, {0xABCDE})
 
 

@@ -112,16 +112,19 @@ static void expect_local_error(struct end *a, enum ibv_wr_opcode opcode, void *l
 
 TEST(wrong_lkey_is_a_protection_error)
 {
+	skip_on_rxe(a, RXE_HIDES_LOCAL_ERRORS);
 	expect_local_error(a, IBV_WR_SEND, a->buf, a->mr->lkey ^ 1);
 }
 
 TEST(lkey_of_another_pd_is_a_protection_error)
 {
+	skip_on_rxe(a, RXE_HIDES_LOCAL_ERRORS);
 	expect_local_error(a, IBV_WR_RDMA_WRITE, a->buf, register_in_another_pd(a)->lkey);
 }
 
 TEST(local_overrun_is_a_protection_error)
 {
+	skip_on_rxe(a, RXE_HIDES_LOCAL_ERRORS);
 	expect_local_error(a, IBV_WR_SEND, a->buf + BUFFER - SMALL + 1, a->mr->lkey);
 }
 
@@ -132,6 +135,7 @@ TEST(read_into_a_read_only_region_is_a_protection_error)
 
 TEST(receive_too_short_fails_both_ends)
 {
+	skip_on_rxe(b, "rxe takes a short receive for a malformed one");
 	connect_ends(a, b);
 	post_recv(b, .length = SMALL - 1);
 	post(a, IBV_WR_SEND);
@@ -149,6 +153,7 @@ TEST(receive_into_a_read_only_region_fails_both_ends)
 	post_recv(b, .lkey = lkey);
 	post(a, IBV_WR_SEND);
 	expect_send_status(a, 0, IBV_WC_REM_OP_ERR);
+	skip_on_rxe(b, "rxe gives the receive a QP operation error");
 	expect_recv_status(b, 0, IBV_WC_LOC_PROT_ERR);
 	expect_state(b, IBV_QPS_ERR);
 }

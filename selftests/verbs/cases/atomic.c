@@ -65,6 +65,7 @@ TEST(misaligned_atomic_is_an_invalid_request)
 	MUST(ibv_wr_complete(qp));
 	expect_send_status(a, 0, IBV_WC_REM_INV_REQ_ERR);
 	expect_state(b, IBV_QPS_ERR);
+	skip_on_rxe(b, "rxe has no event for an invalid request");
 	expect_event(b, IBV_EVENT_QP_REQ_ERR, b->qp);
 }
 

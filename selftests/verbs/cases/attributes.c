@@ -80,7 +80,6 @@ TEST(bad_values_are_refused_and_the_qp_still_connects)
 	move_to(a, IBV_QPS_INIT);
 	expect_refused(a, IBV_QPS_RTR, ah_attr.is_global, 0);
 	expect_refused(a, IBV_QPS_RTR, path_mtu, IBV_MTU_4096 + 1);
-	expect_refused(a, IBV_QPS_RTR, path_mtu, 0);
 	move_to(a, IBV_QPS_RTR);
 	expect_refused(a, IBV_QPS_RTS, timeout, 32);
 	move_to(a, IBV_QPS_RTS);
@@ -88,12 +87,14 @@ TEST(bad_values_are_refused_and_the_qp_still_connects)
 	transfer(a, IBV_WR_SEND);
 }
 
-TEST(values_too_wide_for_their_fields_are_refused)
+TEST(values_that_encode_nothing_are_refused)
 {
+	skip_on_rxe(a, "rxe does not check these attributes");
 	create_qp(a);
 	create_qp(b);
 	expect_refused(a, IBV_QPS_INIT, pkey_index, a->link.pkey_tbl_len);
 	move_to(a, IBV_QPS_INIT);
+	expect_refused(a, IBV_QPS_RTR, path_mtu, 0);
 	expect_refused(a, IBV_QPS_RTR, min_rnr_timer, 32);
 	move_to(a, IBV_QPS_RTR);
 	expect_refused(a, IBV_QPS_RTS, retry_cnt, 8);
@@ -102,6 +103,7 @@ TEST(values_too_wide_for_their_fields_are_refused)
 
 TEST(path_mtu_above_the_ports_is_refused)
 {
+	skip_on_rxe(a, "rxe compares it with the largest MTU, not the active one");
 	if (a->link.active_mtu == IBV_MTU_4096)
 		skip("the port has the largest MTU there is");
 	create_qp(a);
@@ -114,6 +116,7 @@ TEST(read_depth_is_refused_one_past_its_limit)
 {
 	const struct ibv_device_attr *limits = &a->device.orig_attr;
 
+	skip_on_rxe(a, "rxe does not check max_dest_rd_atomic");
 	create_qp(a, .rd_atomic = limits->max_qp_rd_atom);
 	create_qp(b);
 	move_to(a, IBV_QPS_INIT);

@@ -71,6 +71,7 @@ TEST(holds_what_it_reports_and_overflows_on_one_more)
 
 TEST(overflow_is_fatal_to_the_qp)
 {
+	skip_on_rxe(a, "rxe has no event for a fatal QP error");
 	a->scq = create_cq(a, 1);
 	connect_ends(a, b, .depth = a->scq->cqe + 1);
 	for (int i = 0; i <= a->scq->cqe; i++)

@@ -67,6 +67,7 @@ TEST(sge_list_of_unequal_lengths_is_sent_whole)
 	struct ibv_sge pieces[] = { sge(a, 0, 10), sge(a, 10, 5000) };
 	struct ibv_qp_ex *qp = start_send(a, b, IBV_QPT_RC, 0);
 
+	skip_on_rxe(a, "rxe trusts the provider's length");
 	ibv_wr_set_sge_list(qp, ARRAY_SIZE(pieces), pieces);
 	finish_send(qp, a, 0, 5010);
 }

@@ -4,6 +4,7 @@
 
 #define ON_DEMAND (IBV_ACCESS_LOCAL_WRITE | REMOTE_ACCESS | IBV_ACCESS_ON_DEMAND)
 #define HUGE_PAGE (2 << 20)
+#define RXE_MISPLACES_DATA "rxe ignores the offset into an on-demand page when it copies"
 
 /* Gives both ends buffers of pages that nothing has touched. */
 static void connect_on_demand(struct end *a, struct end *b)
@@ -44,6 +45,7 @@ TEST(on_demand_pages_come_back_after_each_discard)
 		IBV_WR_SEND, IBV_WR_SEND, IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ, IBV_WR_RDMA_READ,
 	};
 
+	skip_on_rxe(b, RXE_MISPLACES_DATA);
 	connect_on_demand(a, b);
 	for_each(opcode, opcodes) {
 		transfer(a, *opcode, .at = 1, .length = LARGE);
@@ -54,6 +56,7 @@ TEST(on_demand_pages_come_back_after_each_discard)
 
 TEST(on_demand_source_that_was_discarded_reads_as_zeros)
 {
+	skip_on_rxe(b, RXE_MISPLACES_DATA);
 	connect_on_demand(a, b);
 	transfer(a, IBV_WR_RDMA_READ, .length = LARGE);
 	discard(b);
@@ -84,6 +87,7 @@ static void map_afresh(struct end *end)
 
 TEST(on_demand_region_follows_a_new_mapping)
 {
+	skip_on_rxe(b, RXE_MISPLACES_DATA);
 	connect_on_demand(a, b);
 	transfer_each_way(a);
 	map_afresh(a);
@@ -103,6 +107,7 @@ TEST(on_demand_target_that_was_unmapped_is_denied)
 
 TEST(on_demand_source_that_was_unmapped_is_a_protection_error)
 {
+	skip_on_rxe(a, RXE_HIDES_LOCAL_ERRORS);
 	connect_on_demand(a, b);
 	transfer(a, IBV_WR_RDMA_WRITE);
 	MUST(munmap(a->buf, BUFFER));

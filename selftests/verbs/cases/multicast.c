@@ -5,6 +5,7 @@
 #include "fixture.h"
 
 #define MULTICAST_QPN 0xffffff
+#define RXE_JOINS_NO_GROUP "rxe adds a MAC filter on attach, but does not join the IP group"
 
 static void address_group(struct end *a, union ibv_gid group)
 {
@@ -25,6 +26,7 @@ TEST(each_attached_qp_gets_one_copy_until_it_detaches)
 	union ibv_gid group = multicast_gid(a, 1);
 	struct end other = *b;
 
+	skip_on_rxe(b, RXE_JOINS_NO_GROUP);
 	other.rcq = create_cq(b, 4);
 	connect_ends(a, &other, .type = IBV_QPT_UD);
 	connect_ends(a, b, .type = IBV_QPT_UD);
@@ -51,6 +53,7 @@ TEST(other_groups_are_not_heard)
 {
 	union ibv_gid group = multicast_gid(a, 2);
 
+	skip_on_rxe(b, RXE_JOINS_NO_GROUP);
 	connect_ends(a, b, .type = IBV_QPT_UD);
 	MUST(ibv_attach_mcast(b->qp, &group, 0));
 	address_group(a, group);

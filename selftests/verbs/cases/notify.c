@@ -51,6 +51,7 @@ TEST(solicited_arming_does_not_narrow_an_earlier_arming)
 
 TEST(error_counts_as_solicited)
 {
+	skip_on_rxe(b, "rxe does not count a flush as solicited");
 	connect_ends(a, b);
 	MUST(ibv_req_notify_cq(b->rcq, true));
 	post_recv(b);

@@ -25,6 +25,7 @@ TEST(error_completes_earlier_work_and_flushes_later_work_in_order)
 
 TEST(local_error_waits_for_the_work_before_it)
 {
+	skip_on_rxe(a, RXE_HIDES_LOCAL_ERRORS);
 	connect_ends(a, b);
 	post(a, IBV_WR_SEND, .id = 0);
 	post(a, IBV_WR_SEND, .id = 1, .lkey = a->mr->lkey ^ 1);
@@ -85,6 +86,7 @@ TEST(first_packet_in_rtr_is_served_and_announced)
 	move_to(b, IBV_QPS_INIT);
 	move_to(b, IBV_QPS_RTR);
 	transfer(a, IBV_WR_SEND);
+	skip_on_rxe(b, "rxe has no event for an established connection");
 	expect_event(b, IBV_EVENT_COMM_EST, b->qp);
 	transfer(a, IBV_WR_SEND);
 	CHECK(!async_event(b, IBV_EVENT_COMM_EST, b->qp, QUIET));
@@ -98,6 +100,7 @@ TEST(drained_queue_holds_new_work_until_resumed)
 	post(a, IBV_WR_RDMA_WRITE, .at = SLOT);
 	expect_no_completion(a->scq);
 	expect_untouched(b);
+	skip_on_rxe(a, "rxe resumes only at the next doorbell");
 	move_to(a, IBV_QPS_RTS);
 	expect_done(a, 0, IBV_WC_RDMA_WRITE);
 	expect_data(b, SLOT, SMALL);
@@ -105,6 +108,7 @@ TEST(drained_queue_holds_new_work_until_resumed)
 
 TEST(drain_waits_for_work_that_has_started)
 {
+	skip_on_rxe(a, "rxe takes a request that it must resend for one not yet begun");
 	connect_ends(a, b);
 	post(a, IBV_WR_SEND);
 	expect_no_completion(a->scq);

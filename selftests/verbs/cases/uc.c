@@ -52,6 +52,7 @@ TEST(read_is_not_an_operation)
 {
 	struct ibv_wc wc;
 
+	skip_on_rxe(a, RXE_HIDES_LOCAL_ERRORS);
 	connect_ends(a, b, .type = IBV_QPT_UC);
 	post(a, IBV_WR_RDMA_READ);
 	WAIT_UNTIL(ibv_poll_cq(a->scq, 1, &wc));

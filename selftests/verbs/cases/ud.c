@@ -76,6 +76,7 @@ TEST(wrong_qkey_is_dropped)
 
 TEST(qkey_with_the_top_bit_set_means_the_qps_own)
 {
+	skip_on_rxe(a, "rxe always sends the request's Q_Key");
 	connect_ends(a, b, .type = IBV_QPT_UD);
 	transfer(a, IBV_WR_SEND, .qkey = 0x80000000);
 }
@@ -119,6 +120,7 @@ TEST(receive_with_no_room_for_the_grh_is_not_overrun)
 
 TEST(send_error_stops_only_the_send_queue)
 {
+	skip_on_rxe(a, RXE_HIDES_LOCAL_ERRORS);
 	connect_ends(a, b, .type = IBV_QPT_UD);
 	post(a, IBV_WR_SEND, .lkey = a->mr->lkey ^ 1);
 	expect_send_status(a, 0, IBV_WC_LOC_PROT_ERR);

@@ -53,14 +53,16 @@ void __attribute__((noreturn, format(printf, 1, 2))) fail(const char *format, ..
 void __attribute__((noreturn)) skip(const char *reason);
 /* Skips if @end is a C rxe device, which has the fault that @reason names. */
 void skip_on_rxe(const struct end *end, const char *reason);
+#define RXE_HIDES_LOCAL_ERRORS "rxe flushes its whole send queue on a local error, and loses the cause"
 /* Says which turn of a loop this is, should it fail. */
 void __attribute__((format(printf, 1, 2))) note(const char *format, ...);
 
 /* Records the line a case has reached, for the report of a failure or a hang. */
 void reach(const char *file, int line);
-#define TRACED(call) (reach(__FILE__, __LINE__), call)
+#define TRACED(call) (reach(__FILE__, __LINE__), (call))
 
 #define CHECK(condition) do {							\
+	errno = 0;								\
 	if (!TRACED(condition))							\
 		fail("%s:%d: %s is false (errno: %m)", __FILE__, __LINE__, #condition); \
 } while (0)
@@ -77,7 +79,13 @@ void reach(const char *file, int line);
 #define MUST(call) CHECK_EQ(call, 0)
 
 /* For calls that return an object, or NULL with errno set. */
-#define MADE(call) ({ typeof(call) made_ = TRACED(call); CHECK(made_); made_; })
+#define MADE(call) ({								\
+	typeof(call) made_ = TRACED(call);					\
+										\
+	if (!made_)								\
+		fail("%s:%d: %s failed: %m", __FILE__, __LINE__, #call);	\
+	made_;									\
+})
 #define REFUSED(call, error) do { CHECK(!(call)); CHECK_EQ(errno, error); } while (0)
 
 long now(void);
