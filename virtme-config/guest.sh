@@ -5,9 +5,6 @@
 
 set -eu
 
-# /usr cannot change while the guest runs, so it may be cached; programs then
-# start several times faster.
-mount -t 9p -o ro,trans=virtio,version=9p2000.L,cache=loose,msize=512000 usr /usr
 mount -t tmpfs -o mode=1777 tmp /tmp
 dmesg --console-level info
 

@@ -25,10 +25,11 @@ kvm_works() {
 
 if [[ $KERNEL == stock ]]; then
 	release=$(</etc/stock-kernel)
+	image=/lib/modules/$release/vmlinuz.unsigned
 else
 	release=$(<"$CACHE/debug/include/config/kernel.release")
 	ln -sfn "$CACHE/debug/installed/lib/modules/$release" "/lib/modules/$release"
-	ln -sfn "$CACHE/debug/arch/x86/boot/bzImage" "/boot/vmlinuz-$release"
+	image=$CACHE/debug/arch/x86/boot/bzImage
 fi
 
 # The link leads to whichever checkout is mounted, so the index changes only
@@ -45,13 +46,17 @@ step "index-$KERNEL" "$release $index" "indexing the $KERNEL kernel's modules" d
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 : >"$scratch/kernel.log"
-mkdir -p "$CHECKOUT/build/results"
+results=$CHECKOUT/build/results
+mkdir -p "$results"
+# From here, virtme-ng looks for the modules in /lib/modules and nowhere else.
+cp "$image" "$scratch/vmlinuz"
 
 # 9p throughout: with virtiofs, emulated programs crash at random.
-virtme=(virtme-run --kimg "/boot/vmlinuz-$release" --force-9p --name roxide --memory 4G
-	--cwd "$CHECKOUT" --rwdir "$CHECKOUT/build/results" --kopt loglevel=5)
+virtme=(virtme-run --kimg "$scratch/vmlinuz" --mods use --force-9p --name roxide --memory 4G
+	--cwd "$CHECKOUT" --overlay-rwdir /tmp --rwdir "$results=$results" --kopt loglevel=7
+	--force-initramfs --kopt "init=$CHECKOUT/virtme-config/init.sh")
 # shellcheck disable=SC2054 # the commas are QEMU's
-qemu=(-virtfs local,path=/usr,mount_tag=usr,security_model=none,readonly=on,multidevs=remap)
+qemu=(-virtfs local,path=/,mount_tag=cached,security_model=none,readonly=on,multidevs=remap)
 [[ $NICS != 1 ]] || virtme+=(--net loop)
 if [[ $COUNTED == 1 ]]; then
 	# With ERMS, a copy would count as one instruction a byte.
@@ -66,15 +71,16 @@ fi
 
 if (($# == 0)); then
 	[[ -t 0 ]] || die "a shell needs a terminal; give SCRIPT=file to run without one"
-	"${virtme[@]}" --overlay-rwdir /tmp --overlay-rwdir /etc --qemu-opts "${qemu[@]}"
+	"${virtme[@]}" --overlay-rwdir /etc --qemu-opts "${qemu[@]}"
 	exit
 fi
 
 # The kernel's log leaves by a port of its own, so it survives a crash.
 qemu+=(-serial "file:$scratch/kernel.log")
+virtme+=(--kopt 'earlycon=uart8250,io,0x2f8' --kopt keep_bootcon) # only one ttyS can be a console
 command=$(printf '%q ' "$CHECKOUT/virtme-config/guest.sh" "$@")
 status=0
-timeout --kill-after=10 "$TIMEOUT" "${virtme[@]}" --kopt console=ttyS1 --script-sh "$command" \
+timeout --kill-after=10 "$TIMEOUT" "${virtme[@]}" --script-sh "$command" \
 	--qemu-opts "${qemu[@]}" </dev/null 2>&1 | cat || status=$?
 cp "$scratch/kernel.log" "$CHECKOUT/build/$KERNEL/kernel.log"
 
