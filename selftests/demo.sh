@@ -22,7 +22,6 @@ figure() {
 	printf '%-32s %8.1f %s\n' "$1" "$value" "$2"
 }
 
-stop_udev
 heading "Two hosts on Linux $(uname -r): namespaces a and b, joined by veth"
 MTU=9000 two_networked_hosts
 for host in a b; do

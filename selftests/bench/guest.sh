@@ -34,7 +34,6 @@ measure() {
 	echo "$MODE $repeat/$REPEATS: $name, $PEER: $value $unit ($((SECONDS - start)) s)"
 }
 
-stop_udev
 for ((repeat = 1; repeat <= REPEATS; repeat++)); do
 	for setting in "${SETTINGS[@]}"; do
 		for PEER in roxide rxe siw tcp udp; do

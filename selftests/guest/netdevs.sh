@@ -42,8 +42,10 @@ over_vlan() {
 }
 
 over_virtio() {
-	local nics=(/sys/bus/virtio/drivers/virtio_net/virtio*/net/*)
+	local nics
 
+	modprobe virtio_net
+	nics=(/sys/bus/virtio/drivers/virtio_net/virtio*/net/*)
 	((${#nics[@]} == 2)) || skip "the guest has no virtio NICs; boot it with NICS=1"
 	nics=("${nics[@]##*/}")
 	add_host a

@@ -71,7 +71,6 @@ if [[ -e $KMEMLEAK ]]; then
 	[[ ${suites[-1]} == kmemleak ]] || suites+=(kmemleak)
 fi
 
-stop_udev
 echo "KTAP version 1"
 ktap_set_plan ${#suites[@]}
 for suite in "${suites[@]}"; do

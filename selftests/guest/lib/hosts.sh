@@ -27,11 +27,6 @@ ip_on() {
 	on "$host" ip -batch - <<<"$*"
 }
 
-# udev would start several programs for each device that comes or goes.
-stop_udev() {
-	udevadm control --exit
-}
-
 # module_of TYPE: the module that provides a link type.
 module_of() {
 	echo "${1/#rxe/rdma_rxe}"
