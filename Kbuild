@@ -1,19 +1,26 @@
 # SPDX-License-Identifier: GPL-2.0
 
-obj-m += roxide.o
+obj-m += roxide.o rdma_pingpong.o
 
 engine := drivers/roce/roce.o
 abstractions := drivers/rdma/rdma.o
 driver := drivers/roxide/roxide.o
+pingpong := drivers/pingpong/pingpong.o
 shim := $(addprefix include-shim/,memory.o netdev.o sync.o udp.o verbs.o)
 
 roxide-y := $(driver) $(abstractions) $(engine) $(shim)
+rdma_pingpong-y := $(pingpong) $(abstractions) $(shim)
 
 # A library crate leaves its metadata where the crates that use it look.
 RUSTFLAGS_$(engine) := --emit=metadata=$(obj)/libroce.rmeta
 RUSTFLAGS_$(abstractions) := --emit=metadata=$(obj)/librdma.rmeta
 RUSTFLAGS_$(driver) := -L $(obj) --extern rdma --extern roce
 $(obj)/$(driver): $(obj)/$(abstractions) $(obj)/$(engine)
+RUSTFLAGS_$(pingpong) := -L $(obj) --extern rdma
+$(obj)/$(pingpong): $(obj)/$(abstractions)
+
+# Both modules link the abstractions, and Kbuild expects one name here.
+$(obj)/$(abstractions): private modfile := rdma
 
 export RDMA_BINDINGS := $(abspath $(obj))/bindings_generated.rs
 $(obj)/$(abstractions): $(obj)/bindings_generated.rs

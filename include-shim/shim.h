@@ -71,6 +71,10 @@ int shim_gid_interface(const struct ib_gid_attr *gid, struct net_device *link,
 		       u16 *vlan);
 int shim_put_driver_table(struct sk_buff *msg, const char *const *names,
 			  const u64 *values, size_t count);
+int shim_ib_post_send(struct ib_qp *qp, const struct ib_send_wr *wr);
+int shim_ib_post_recv(struct ib_qp *qp, const struct ib_recv_wr *wr);
+int shim_loopback_path(struct ib_device *device, u32 port, u8 gid_index,
+		       struct rdma_ah_attr *path);
 
 /* netdev.c */
 struct shim_netdev_info {

@@ -197,7 +197,7 @@ static struct dst_entry *route_via(struct net *net, const struct shim_flow *flow
 
 /*
  * A lookup that names the interface takes any IPv4 address to be on the link,
- * which hides both a missing route and an address of another interface here.
+ * which would hide a missing route. So first ask without naming it.
  */
 static struct dst_entry *find_route(struct net *net, const struct shim_flow *flow)
 {
@@ -207,7 +207,7 @@ static struct dst_entry *find_route(struct net *net, const struct shim_flow *flo
 	if (!rdma_is_multicast_addr(to) && !rdma_link_local_addr(to) &&
 	    !l3mdev_master_ifindex_by_index(net, flow->ifindex)) {
 		dst = route_via(net, flow, 0);
-		if (IS_ERR(dst) || dst_dev_rcu(dst)->flags & IFF_LOOPBACK)
+		if (IS_ERR(dst) || dst_dev_rcu(dst)->ifindex == flow->ifindex)
 			return dst;
 		dst_release(dst);
 	}

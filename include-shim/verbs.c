@@ -66,3 +66,38 @@ int shim_put_driver_table(struct sk_buff *msg, const char *const *names,
 	nla_nest_end(msg, table);
 	return 0;
 }
+
+int shim_ib_post_send(struct ib_qp *qp, const struct ib_send_wr *wr)
+{
+	return ib_post_send(qp, wr, NULL);
+}
+
+int shim_ib_post_recv(struct ib_qp *qp, const struct ib_recv_wr *wr)
+{
+	return ib_post_recv(qp, wr, NULL);
+}
+
+/* Fills in an address vector that leads from a port back to itself. */
+int shim_loopback_path(struct ib_device *device, u32 port, u8 gid_index,
+		       struct rdma_ah_attr *path)
+{
+	const struct ib_gid_attr *gid = rdma_get_gid_attr(device, port, gid_index);
+	struct ib_port_attr attr;
+	union ib_gid dgid;
+	int err;
+
+	if (IS_ERR(gid))
+		return PTR_ERR(gid);
+	dgid = gid->gid;
+	path->type = rdma_ah_find_type(device, port);
+	rdma_ah_set_port_num(path, port);
+	rdma_ah_set_grh(path, &dgid, 0, gid_index, 1, 0);
+	if (path->type == RDMA_AH_ATTR_TYPE_ROCE) {
+		err = rdma_read_gid_l2_fields(gid, NULL, path->roce.dmac);
+	} else {
+		err = ib_query_port(device, port, &attr);
+		rdma_ah_set_dlid(path, attr.lid);
+	}
+	rdma_put_gid_attr(gid);
+	return err;
+}

@@ -4,11 +4,12 @@
 //! and the memory that consumers lend.
 //!
 //! A driver implements [`verbs::Driver`] and keeps a [`link::Registration`]. Nothing here knows
-//! the driver's wire protocol or user ABI.
+//! the driver's wire protocol or user ABI. [`consumer`] is for modules that use a device.
 
 #![deny(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
 mod bindings;
+pub mod consumer;
 pub mod link;
 pub mod mem;
 pub mod net;

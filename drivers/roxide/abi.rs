@@ -140,4 +140,4 @@ layouts! {
 }
 
 static_assert!(size_of::<Cqe>() == 48);
-static_assert!(SEND_DATA_INFO + size_of::<DataInfo>() == 208);
+static_assert!(size_of::<DataInfo>() == 24);

@@ -60,33 +60,34 @@ impl SharedMemory {
     /// The `len` bytes at `offset`.
     #[inline]
     pub fn span<const WRITE: bool>(&self, offset: usize, len: usize) -> Option<Span<'_, WRITE>> {
+        let start = self.at(offset, len)?;
         // SAFETY: The range is inside the allocation, which is borrowed.
-        self.at(offset, len)
-            .map(|start| unsafe { Span::new(start, len) })
+        Some(unsafe { Span::new(start, len) })
     }
 
     /// The aligned word at `offset`.
     #[inline]
     pub fn word(&self, offset: usize) -> Option<&Atomic<u32>> {
+        let word = self.place(offset)?;
         // SAFETY: The word is aligned and inside the allocation, which is borrowed.
-        self.place(offset)
-            .map(|word| unsafe { Atomic::from_ptr(word) })
+        Some(unsafe { Atomic::from_ptr(word) })
     }
 
     /// A copy of the aligned value at `offset`.
     #[inline]
     pub fn read<T: FromBytes>(&self, offset: usize) -> Option<T> {
+        let place = self.place::<T>(offset)?;
         // SAFETY: The place is aligned and inside the allocation, and any bytes are a valid `T`.
-        self.place::<T>(offset)
-            .map(|place| unsafe { place.read_volatile() })
+        Some(unsafe { place.read_volatile() })
     }
 
     /// Stores an aligned value at `offset`. It has no padding, so nothing else can leak with it.
     #[inline]
     pub fn write<T: IntoBytes + Immutable>(&self, offset: usize, value: T) -> Option<()> {
+        let place = self.place::<T>(offset)?;
         // SAFETY: The place is aligned and inside the allocation.
-        self.place::<T>(offset)
-            .map(|place| unsafe { place.write_volatile(value) })
+        unsafe { place.write_volatile(value) };
+        Some(())
     }
 }
 

@@ -173,9 +173,8 @@ impl Membership {
         group: &Address,
     ) -> Result<Self> {
         // SAFETY: `net` is alive, and `group` is 16 bytes aligned as an `in6_addr`.
-        let socket =
-            from_err_ptr(unsafe { bindings::shim_join_group(net, ifindex, group.0.as_ptr()) })?;
-        NonNull::new(socket).map(Self).ok_or(EINVAL)
+        let socket = unsafe { bindings::shim_join_group(net, ifindex, group.0.as_ptr()) };
+        NonNull::new(from_err_ptr(socket)?).map(Self).ok_or(EINVAL)
     }
 }
 

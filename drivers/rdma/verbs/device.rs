@@ -249,7 +249,7 @@ fn describe(caps: &Capabilities, attr: &mut bindings::ib_device_attr) {
     attr.device_cap_flags = caps.flags as u64;
     attr.kernel_cap_flags = (bindings::IBK_LOCAL_DMA_LKEY | bindings::IBK_ALLOW_USER_UNREG).into();
     attr.max_mr_size = u64::MAX;
-    attr.page_size_cap = kernel::page::PAGE_MASK as u32 as u64;
+    attr.page_size_cap = (kernel::page::PAGE_MASK as u32).into();
     for limit in [
         &mut attr.max_pd,
         &mut attr.max_ah,

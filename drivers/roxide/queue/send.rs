@@ -132,7 +132,7 @@ impl SendQueue {
             // SGEs and inline data share one space.
             let data = user::sge_bytes(caps.max_send_sge).max(caps.max_inline as usize);
             caps.max_inline = data as u32;
-            caps.max_send_sge = (data / size_of::<crate::abi::Sge>()) as u32;
+            caps.max_send_sge = data.checked_div(user::sge_bytes(1)).unwrap_or(0) as u32;
             let ring = Ring::new(
                 Role::Consumer,
                 caps.max_send_wr,

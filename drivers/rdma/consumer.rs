@@ -1,0 +1,10 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The consumer's side of ib_core: enough for a kernel module to use any RDMA device through RC
+//! queue pairs whose messages are immediate data alone.
+
+mod client;
+mod endpoint;
+
+pub use client::{Client, Device, Registration};
+pub use endpoint::{Endpoint, Handler, Outcome, Queues};
