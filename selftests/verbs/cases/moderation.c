@@ -318,13 +318,17 @@ TEST(each_cpu_has_a_vector_that_delivers)
 /* The number after @name in @text. */
 static long field(const char *text, const char *name)
 {
-	return atol(MADE(strstr(text, name)) + strlen(name));
+	const char *found = strstr(text, name);
+
+	if (!found)
+		fail("no '%s' in: %s", name, text);
+	return atol(found + strlen(name));
 }
 
 TEST(rdma_tool_shows_the_settings_and_one_event_per_arming)
 {
 	const int count = 4, armings = 5;
-	char command[128], line[512];
+	char command[128], text[2048] = "", *entry;
 	FILE *output;
 
 	moderate(b, count, PERIOD);
@@ -337,10 +341,12 @@ TEST(rdma_tool_shows_the_settings_and_one_event_per_arming)
 	snprintf(command, sizeof(command), "rdma res show cq -dd dev %s pid %d",
 		 b->port->device->name, getpid());
 	output = MADE(popen(command, "r"));
-	do
-		CHECK(fgets(line, sizeof(line), output));
-	while (field(line, "period ") != PERIOD);
-	CHECK_EQ(field(line, "count "), count);
-	CHECK_EQ(field(line, "completions "), count * armings);
-	CHECK_EQ(field(line, "events "), armings);
+	CHECK(fread(text, 1, sizeof(text) - 1, output));
+	/* An entry may take several lines. The moderated CQ is the one with our period. */
+	entry = MADE(strstr(text, "cqn "));
+	while (field(entry, "period ") != PERIOD)
+		entry = MADE(strstr(entry + 1, "cqn "));
+	CHECK_EQ(field(entry, "count "), count);
+	CHECK_EQ(field(entry, "completions "), count * armings);
+	CHECK_EQ(field(entry, "events "), armings);
 }
