@@ -79,6 +79,8 @@ state_follows() {
 	eventually saw_event PORT_ACTIVE
 	wait_ready a
 	wait_ready b
+	pingpong a b rc -e
+	# rdma_cm needs QP1 to have survived.
 	rping_between a b
 }
 

@@ -5,7 +5,7 @@
 
 # perftest_column COLUMN lat|bw RUNNER CLIENT SERVER VERB [OPTION...]
 perftest_column() {
-	local column=$1 program=ib_$6_$2 events=(--events)
+	local column=$1 program=ib_$6_$2 events=(--events) log=$SCRATCH/perftest
 
 	# The WRITE tests can only poll. At idle priority, that takes no time from
 	# a driver's own threads.
@@ -13,8 +13,14 @@ perftest_column() {
 		events=()
 		chrt --idle --pid 0 "$BASHPID"
 	fi
-	"$3" "$4" "$5" "$program" "${events[@]}" "${@:7}" |
-		awk "/#bytes/ { getline; print $column }"
+	# On a busy host perftest can fail to calibrate its clock, and prints zeros.
+	for _ in {1..5}; do
+		("$3" "$4" "$5" "$program" "${events[@]}" "${@:7}") &>"$log" || fail "$(<"$log")"
+		[[ $(<"$log") != *"Correlation coefficient"* ]] || continue
+		awk "/#bytes/ { getline; print $column }" "$log"
+		return
+	done
+	fail "perftest cannot calibrate its clock; the host is too busy"
 }
 
 # The median for 64 bytes, in microseconds.

@@ -20,9 +20,10 @@ tcp_listening() {
 	[[ $(on "$1" ss -Hltn "sport = $2") ]]
 }
 
-# cm_listening HOST: something waits for rdma_cm connections on its device.
+# cm_listening HOST: something waits for rdma_cm connections. A listener on the
+# wildcard address has no port, so the list cannot be filtered by link.
 cm_listening() {
-	[[ $(on "$1" rdma resource show cm_id link "rdma_$1/1") == *LISTEN* ]]
+	[[ $(on "$1" rdma resource show cm_id) == *LISTEN* ]]
 }
 
 # serve HOST PROGRAM...: starts a server, whose output `served` will print.
