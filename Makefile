@@ -6,14 +6,14 @@ BUILD ?= build/host
 
 # Runs a command in the test bed's Debian root, where this folder is /roxide.
 enter := virtme-config/enter.sh
-guest := env KERNEL='$(KERNEL)' COUNTED='$(COUNTED)' TIMEOUT='$(TIMEOUT)' NICS='$(NICS)' virtme-config/vm.sh
+guest = env KERNEL='$(KERNEL)' COUNTED='$(COUNTED)' TIMEOUT='$(TIMEOUT)' NICS='$(NICS)' virtme-config/vm.sh
 
-.PHONY: all modules guest-modules vm demo test test-host bench clean help
+.PHONY: all modules guest-modules vm demo test test-host bench profile clean help
 .NOTPARALLEL:
 MAKEFLAGS += --no-print-directory
 
 all: modules
-	cp $(BUILD)/roxide.ko .
+	cp $(BUILD)/*.ko .
 
 # The module must be compiled by the kind of compiler that the kernel was.
 modules: compiler = $(if $(LLVM),,$(if $(shell grep -s '^CONFIG_CC_IS_CLANG=y' '$(KDIR)/.config'),CC=clang))
@@ -46,8 +46,13 @@ test-host:
 bench: guest-modules
 	@$(enter) env FILTER='$(FILTER)' selftests/bench/run.sh
 
+profile: COUNTED ?= 1
+profile: CASE ?= send_bw_9000
+profile: guest-modules
+	@$(enter) $(guest) /roxide/selftests/bench/profile.sh $(CASE)
+
 clean:
-	rm -rf build roxide.ko
+	rm -rf build ./*.ko
 
 help:
 	@echo 'make [KDIR=tree]  build roxide.ko for a prepared, Rust-enabled Linux 7.3 tree'
@@ -55,6 +60,7 @@ help:
 	@echo 'make test         run the linters and every test; TESTS="name ..." picks some'
 	@echo 'make test-host    run only the tests that need no virtual machine'
 	@echo 'make bench        compare with rxe; FILTER=regex picks cases'
+	@echo 'make profile      show where the time goes in a benchmark; CASE=name picks it'
 	@echo 'make vm           a shell in the virtual machine, or with SCRIPT=file run that there'
 	@echo '                  [KERNEL=stock|debug] [COUNTED=1] [TIMEOUT=seconds] [NICS=1]'
 	@echo 'make clean        remove what was built here, but not the cache'

@@ -16,15 +16,21 @@ mount --bind "$checkout" "$root/roxide"
 mount --bind "$cache" "$root/cache"
 [[ -z $share ]] || mount --bind -o ro "$share" "$root/mnt/share"
 
+# copy_in FILE PATH: by a rename, since other commands may be using the root.
+copy_in() {
+	cp "$1" "$root$2.$$"
+	mv "$root$2.$$" "$root$2"
+}
+
 # Downloads inside the root resolve and trust what the host does.
 for file in /etc/resolv.conf /etc/pip.conf; do
-	[[ ! -f $file ]] || cp --remove-destination "$file" "$root$file"
+	[[ ! -f $file ]] || copy_in "$file" "$file"
 done
 environment=(HOME=/root LANG=C.UTF-8 "TERM=${TERM:-dumb}" ROXIDE_CACHE=/cache
 	PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin CARGO_HOME=/cache/cargo)
 bundle=${SSL_CERT_FILE:-/etc/ssl/certs/ca-certificates.crt}
 if [[ -f $bundle ]]; then
-	cp "$bundle" "$root/etc/host-ca.crt"
+	copy_in "$bundle" /etc/host-ca.crt
 	environment+=({CARGO_HTTP_CAINFO,PIP_CERT}=/etc/host-ca.crt)
 fi
 for name in {http,https,no}_proxy {HTTP,HTTPS,NO}_PROXY; do

@@ -55,7 +55,7 @@ step() {
 
 	mkdir -p "$CACHE/stamps" "$CACHE/logs"
 	exec {lock}>"$stamp.lock"
-	if ! flock -n "$lock"; then
+	if ! flock --wait 2 "$lock"; then
 		echo "roxide: waiting for another run to finish: $title" >&2
 		flock "$lock"
 	fi

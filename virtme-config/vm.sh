@@ -57,6 +57,8 @@ virtme=(virtme-run --kimg "$scratch/vmlinuz" --mods use --force-9p --name roxide
 	--force-initramfs --kopt "init=$CHECKOUT/virtme-config/init.sh")
 # shellcheck disable=SC2054 # the commas are QEMU's
 qemu=(-virtfs local,path=/,mount_tag=cached,security_model=none,readonly=on,multidevs=remap)
+# Setting up unused serial ports would be much of a debug boot.
+qemu+=(-global virtio-serial-pci.max_ports=2)
 [[ $NICS != 1 ]] || virtme+=(--net loop)
 if [[ $COUNTED == 1 ]]; then
 	# With ERMS, a copy would count as one instruction a byte.
@@ -65,8 +67,9 @@ if [[ $COUNTED == 1 ]]; then
 elif kvm_works; then
 	virtme+=(--cpus 2)
 else
-	virtme+=(--cpus 2 --disable-kvm)
-	qemu+=(-cpu max)
+	# Five-level paging makes each emulated TLB miss dearer.
+	virtme+=(--cpus 2 --disable-kvm --kopt tsc=reliable)
+	qemu+=(-cpu 'max,la57=off')
 fi
 
 if (($# == 0)); then

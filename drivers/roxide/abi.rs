@@ -20,6 +20,9 @@ pub(crate) mod ring {
 pub(crate) const SEND_DATA_INFO: usize = 184;
 pub(crate) const RECEIVE_DATA_INFO: usize = 16;
 
+/// `IBV_WC_WITH_INV`.
+pub(crate) const CQE_WITH_INVALIDATE: u32 = 1 << 3;
+
 macro_rules! layouts {
     ($($(#[$doc:meta])* struct $name:ident { $($field:ident: $type:ty,)* })*) => {$(
         $(#[$doc])*

@@ -32,14 +32,6 @@ lossy() {
 	check "$1: lossy link caused gaps" counter_exceeds rdma_b out_of_seq_request "$gaps"
 }
 
-large() {
-	if [[ ! -e $KMEMLEAK ]]; then
-		verbs "MTU 9000" 4 a b 'large.*'
-	else
-		check "MTU 9000: large.*" skip "too slow under KASAN; they run on the stock kernel"
-	fi
-}
-
 # against_rxe LABEL TYPE TYPE
 against_rxe() {
 	two_hosts "$2" "$3"
@@ -63,7 +55,6 @@ run_deferred
 
 MTU=9000 two_hosts "$DRIVER" "$DRIVER"
 verbs "MTU 9000" 4 a b '*_every_size_*'
-large
 run_deferred
 
 if [[ $DRIVER != rxe ]]; then

@@ -6,19 +6,6 @@ use crate::bindings;
 use kernel::prelude::*;
 use kernel::types::Opaque;
 
-/// The counts and periods in microseconds that DIM chooses among. ib_core keeps its own copy private.
-const PROFILES: [(u16, u16); bindings::RDMA_DIM_PARAMS_NUM_PROFILES as usize] = [
-    (1, 1),
-    (4, 1),
-    (4, 2),
-    (8, 2),
-    (8, 4),
-    (8, 16),
-    (16, 16),
-    (16, 32),
-    (32, 32),
-];
-
 /// One run of the algorithm. It needs no care to drop, and is callable from any context.
 ///
 /// # Invariants
@@ -30,6 +17,9 @@ pub struct Dim(Pin<KBox<Opaque<bindings::dim>>>);
 unsafe impl Send for Dim {}
 
 impl Dim {
+    /// How many levels it chooses among.
+    pub const LEVELS: usize = bindings::RDMA_DIM_PARAMS_NUM_PROFILES as usize;
+
     /// Starts with no moderation. Sleeps.
     pub fn new() -> Result<Self> {
         let mut this = Self(KBox::pin(
@@ -57,8 +47,9 @@ impl Dim {
         dim.prev_stats = Default::default();
     }
 
-    /// Reports one event and its completions. Returns the count and period to use from now on.
-    pub fn sample(&mut self, completions: u64) -> (u16, u16) {
+    /// Reports one event and its completions. Returns the level of moderation to use from now on,
+    /// where zero is none.
+    pub fn sample(&mut self, completions: u64) -> usize {
         // SAFETY: Only this reaches the `dim`, and queueing its work does nothing.
         let dim = unsafe {
             bindings::rdma_dim(self.0.get(), completions);
@@ -67,9 +58,6 @@ impl Dim {
         if dim.state == bindings::DIM_APPLY_NEW_PROFILE as u8 {
             dim.state = bindings::DIM_START_MEASURE as u8;
         }
-        PROFILES
-            .get(usize::from(dim.profile_ix))
-            .copied()
-            .unwrap_or_default()
+        dim.profile_ix.into()
     }
 }

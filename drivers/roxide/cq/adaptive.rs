@@ -11,6 +11,13 @@ use roce::Instant;
 /// DIM learns only from events, so it cannot notice silence. After this much, it starts again.
 const QUIET_NS: u64 = 10_000_000;
 
+/// The count and the period in microseconds of each level.
+///
+/// ib_core's own periods start at 1 µs, which suits a card. Here that is less than one message takes,
+/// so DIM would see no gain from its first steps and would never take the later ones.
+const PROFILES: [(u16, u16); Dim::LEVELS] =
+    [(1, 0), (2, 64), (4, 64), (4, 128), (8, 128), (8, 256), (16, 256), (16, 512), (32, 512)];
+
 pub(super) struct Adaptive {
     dim: Dim,
     /// The CQ's totals, and the time, at the last sample.
@@ -47,7 +54,8 @@ impl Adaptive {
         if self.is_stale(now) {
             self.dim.restart();
         }
-        let (count, period_us) = self.dim.sample(completions.wrapping_sub(self.completions));
+        let level = self.dim.sample(completions.wrapping_sub(self.completions));
+        let (count, period_us) = *PROFILES.get(level)?;
         (self.events, self.completions, self.sampled) = (events, completions, now);
         Some(Profile { count, period_us })
     }

@@ -2,15 +2,24 @@
 
 //! Where completions wait to be polled.
 
-use crate::abi::Cqe;
+use crate::abi::{Cqe, CQE_WITH_INVALIDATE};
 use crate::fifo::Fifo;
 use crate::queue::{Ring, Role};
 use kernel::prelude::*;
+use rdma::verbs::abi::IB_WC_WITH_INVALIDATE;
 use rdma::verbs::{Completion, QpRef, PORT};
 
 pub(super) enum Entries {
     User(Ring),
     Kernel(Fifo<Completion>),
+}
+
+/// The provider passes flags on as they are, and libibverbs numbers one of them differently.
+fn user_flags(flags: u32) -> u32 {
+    match flags & IB_WC_WITH_INVALIDATE {
+        0 => flags,
+        _ => (flags & !IB_WC_WITH_INVALIDATE) | CQE_WITH_INVALIDATE,
+    }
 }
 
 impl Entries {
@@ -56,7 +65,7 @@ impl Entries {
                     extra: u32::from_ne_bytes(completion.extra),
                     qp: completion.qp_number,
                     source_qp: completion.source_qp,
-                    flags: completion.flags,
+                    flags: user_flags(completion.flags),
                     port: PORT as u8,
                     ..Cqe::default()
                 };

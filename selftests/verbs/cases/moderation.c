@@ -6,7 +6,6 @@
  * event inside the period was not the timer's, and an attempt that overruns the
  * period proves nothing and is made again.
  */
-#include <rdma/ib_user_verbs.h>
 #include <sys/sysinfo.h>
 
 #include "fixture.h"
@@ -14,22 +13,6 @@
 #define MAX_COUNT 4096
 #define PERIOD 65535L
 #define ATTEMPTS 20
-
-/* The stock provider has no ibv_modify_cq(), so issue the kernel's command. */
-static int modify_cq(struct ibv_cq *cq, uint16_t count, uint16_t period)
-{
-	struct {
-		struct ib_uverbs_cmd_hdr header;
-		struct ib_uverbs_ex_cmd_hdr extension;
-		struct ib_uverbs_ex_modify_cq body;
-	} command = {
-		.header.command = IB_USER_VERBS_CMD_FLAG_EXTENDED | IB_USER_VERBS_EX_CMD_MODIFY_CQ,
-		.header.in_words = sizeof(command.body) / 8,
-		.body = { cq->handle, IBV_CQ_ATTR_MODERATE, { count, period }, 0 },
-	};
-
-	return write(cq->context->cmd_fd, &command, sizeof(command)) < 0 ? errno : 0;
-}
 
 static void arm(struct end *b, bool solicited_only)
 {

@@ -177,6 +177,11 @@ bool async_event(struct end *end, enum ibv_event_type type, const void *object, 
 void expect_access_error(struct end *end);
 #define expect_access_error(...) TRACED(expect_access_error(__VA_ARGS__))
 
+/* moderate.c */
+int modify_cq(struct ibv_cq *cq, uint16_t count, uint16_t period);
+/* The largest count and period among the CQs of @end's device. */
+struct ibv_moderate_cq slowest_profile(struct end *end);
+
 /* stream.c: SENDs of many sizes, as fast as the queues allow, each one checked. */
 struct stream {
 	struct end *from;

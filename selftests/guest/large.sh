@@ -1,0 +1,13 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# The largest message and the deepest queues; the cases are in selftests/verbs.
+
+# shellcheck source=selftests/guest/lib.sh
+source "$(dirname "$0")/lib.sh"
+# shellcheck source=selftests/guest/lib/relay.sh
+source "$GUEST/lib/relay.sh"
+
+begin
+MTU=9000 two_hosts "$DRIVER" "$DRIVER"
+verbs "MTU 9000" 4 a b 'large.*'
+finish

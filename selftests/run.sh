@@ -1,0 +1,90 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# run.sh [NAME...]
+# `make test`: the linters, the host tests and the guest suites, or only those
+# named: `lint`, `host`, or a suite in selftests/guest. Runs inside the root.
+
+# shellcheck source=virtme-config/lib.sh
+source "$(dirname "$0")/../virtme-config/lib.sh"
+cd "$CHECKOUT"
+
+LINTS=(spdx rustfmt shellcheck ruff mypy clippy-host clippy-kernel)
+# These take too long under KASAN and emulation together.
+STOCK_SUITES=(large middleware pyverbs)
+
+LOG=build/test.log
+passed=0 failed=0 skipped=0
+
+lint() {
+	local name
+
+	for name in "${LINTS[@]}"; do
+		if selftests/lint.sh "$name"; then
+			echo "ok: $name"
+			((++passed))
+		else
+			echo "FAILED: $name"
+			((++failed))
+		fi
+	done
+}
+
+# count COMMAND...: runs it, and adds up the totals that it prints. If it fails
+# with no failure among them, as when a kernel reports a bug, that is one more.
+count() {
+	local totals='([0-9]+) passed[,;] ([0-9]+) failed[,;] ([0-9]+) (skipped|ignored)'
+	local before=$failed status=0 line
+
+	"$@" 2>&1 | tee "$LOG" | sed -u 's/^/    /' || status=$?
+	while IFS= read -r line; do
+		[[ $line =~ ^(test result: [a-zA-Z]+\. )?$totals ]] || continue
+		((passed += BASH_REMATCH[2], failed += BASH_REMATCH[3], skipped += BASH_REMATCH[4], 1))
+	done <"$LOG"
+	if ((status && failed == before)); then
+		echo "FAILED: $*"
+		((++failed))
+	fi
+}
+
+# guest KERNEL SUITE...
+guest() {
+	local kernel=$1
+	shift
+
+	(($#)) || return 0
+	virtme-config/modules.sh "$kernel"
+	make -s -j"$(nproc)" -C selftests/verbs >/dev/null
+	make -s -j"$(nproc)" -C selftests/guest/programs
+	echo "== On the $kernel kernel: $*"
+	count env KERNEL="$kernel" NICS=1 TIMEOUT=3000 virtme-config/vm.sh "$CHECKOUT/selftests/guest/run.sh" "$@"
+}
+
+names=("$@")
+if (($# == 0)); then
+	names=(lint host)
+	for suite in selftests/guest/*.sh; do
+		suite=$(basename "$suite" .sh)
+		[[ $suite =~ ^(lib|run|kmemleak)$ ]] || names+=("$suite")
+	done
+fi
+
+mkdir -p build
+debug=() stock=()
+for name in "${names[@]}"; do
+	if [[ $name == lint ]]; then
+		lint
+	elif [[ $name == host ]]; then
+		count cargo test --locked --quiet --no-fail-fast --target-dir build/cargo
+	elif [[ ! -f selftests/guest/$name.sh ]]; then
+		die "there is no test '$name': name lint, host, or a suite in selftests/guest"
+	elif [[ " ${STOCK_SUITES[*]} " == *" $name "* ]]; then
+		stock+=("$name")
+	else
+		debug+=("$name")
+	fi
+done
+guest debug "${debug[@]}"
+guest stock "${stock[@]}"
+
+echo "$passed passed, $failed failed, $skipped skipped"
+((failed == 0))
