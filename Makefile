@@ -38,7 +38,7 @@ demo: guest-modules
 	@$(enter) $(guest) /roxide/selftests/demo.sh
 
 test:
-	@$(enter) selftests/run.sh $(TESTS)
+	@$(enter) env KERNEL='$(if $(filter-out file,$(origin KERNEL)),$(KERNEL))' selftests/run.sh $(TESTS)
 
 test-host:
 	@$(enter) cargo test --locked --target-dir build/cargo

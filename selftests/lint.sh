@@ -33,7 +33,8 @@ ruff)
 	sources -name '*.py' | xargs ruff format --no-cache --check
 	;;
 mypy)
-	mypy --strict --cache-dir build/mypy selftests/bench/*.py
+	# Debian's matplotlib has no type information.
+	mypy --strict --ignore-missing-imports --cache-dir build/mypy selftests/bench/*.py
 	;;
 spdx)
 	missing=$(sources ! -name LICENSE ! -name Cargo.lock ! -name '*.png' ! -name '*.ko' |

@@ -9,8 +9,9 @@ source "$(dirname "$0")/../virtme-config/lib.sh"
 cd "$CHECKOUT"
 
 LINTS=(spdx rustfmt shellcheck ruff mypy clippy-host clippy-kernel)
-# These take too long under KASAN and emulation together.
-STOCK_SUITES=(large middleware pyverbs)
+# An emulated debug kernel is too slow to run every suite. KERNEL overrides these.
+DEBUG_SUITES=(pingpong reload tools verbs wire)
+COUNTED_SUITES=(dim)
 
 LOG=build/test.log
 passed=0 failed=0 skipped=0
@@ -46,7 +47,7 @@ count() {
 	fi
 }
 
-# guest KERNEL SUITE...
+# guest KERNEL SUITE...; COUNTED is passed on.
 guest() {
 	local kernel=$1
 	shift
@@ -69,7 +70,7 @@ if (($# == 0)); then
 fi
 
 mkdir -p build
-debug=() stock=()
+debug=() stock=() counted=()
 for name in "${names[@]}"; do
 	if [[ $name == lint ]]; then
 		lint
@@ -77,14 +78,17 @@ for name in "${names[@]}"; do
 		count cargo test --locked --quiet --no-fail-fast --target-dir build/cargo
 	elif [[ ! -f selftests/guest/$name.sh ]]; then
 		die "there is no test '$name': name lint, host, or a suite in selftests/guest"
-	elif [[ " ${STOCK_SUITES[*]} " == *" $name "* ]]; then
-		stock+=("$name")
-	else
+	elif [[ " ${COUNTED_SUITES[*]} " == *" $name "* && ${KERNEL-} != debug ]]; then
+		counted+=("$name")
+	elif [[ ${KERNEL-} == debug || (! ${KERNEL-} && " ${DEBUG_SUITES[*]} " == *" $name "*) ]]; then
 		debug+=("$name")
+	else
+		stock+=("$name")
 	fi
 done
 guest debug "${debug[@]}"
 guest stock "${stock[@]}"
+COUNTED=1 guest stock "${counted[@]}"
 
 echo "$passed passed, $failed failed, $skipped skipped"
 ((failed == 0))

@@ -137,6 +137,16 @@ impl fmt::Display for Report {
     }
 }
 
+/// The least value that `share` percent of `values` do not exceed, found a bit at a time.
+fn percentile(values: &[u64], share: usize) -> u64 {
+    let rank = (values.len() * share).div_ceil(100);
+    (0..u64::BITS).rev().fold(0, |found, bit| {
+        let trial = found | (1 << bit);
+        let below = values.iter().filter(|value| **value < trial).count();
+        if below < rank { trial } else { found }
+    })
+}
+
 /// Two connected players.
 pub(crate) struct Court {
     server: Endpoint<Server>,
@@ -190,7 +200,7 @@ impl Court {
         self.await_verdict()?;
         let elapsed_ns = monotonic_ns().saturating_sub(start);
 
-        let mut times = self.with_score(|score| {
+        let times = self.with_score(|score| {
             let first = score.first.wrapping_add(iterations);
             core::mem::replace(
                 score,
@@ -201,14 +211,12 @@ impl Court {
             )
             .times
         });
-        times.sort_unstable();
-        let percentile = |share| times.get(times.len() * share / 100).copied().unwrap_or(0);
         Ok(Report {
             depth,
             iterations: times.len(),
             elapsed_ns,
-            median_ns: percentile(50),
-            p99_ns: percentile(99),
+            median_ns: percentile(&times, 50),
+            p99_ns: percentile(&times, 99),
         })
     }
 

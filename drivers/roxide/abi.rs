@@ -135,8 +135,10 @@ layouts! {
         qp: u32,
         source_qp: u32,
         flags: u32,
-        // The P_Key index, and fields that only InfiniBand uses.
-        reserved: [u16; 3],
+        pkey_index: u16,
+        source_lid: u16,
+        service_level: u8,
+        path_bits: u8,
         port: u8,
         padding: u8,
     }

@@ -7,9 +7,11 @@
 source "$GUEST/lib/figures.sh"
 # shellcheck source=selftests/guest/lib/nvme.sh
 source "$GUEST/lib/nvme.sh"
+# shellcheck source=selftests/guest/lib/moderation.sh
+source "$GUEST/lib/moderation.sh"
 
 # shellcheck disable=SC2034 # read by guest.sh
-SETTINGS=(jumbo standard one_device nvme)
+SETTINGS=(jumbo standard one_device nvme sizes memory)
 
 set_up_veth() {
 	case $PEER in
@@ -22,9 +24,9 @@ set_up_veth() {
 bandwidth_cases() {
 	case $PEER in
 	roxide | rxe)
-		measure "send_bw_$1" MiB/s bandwidth perftest a b send -n "$2"
-		measure "write_bw_$1" MiB/s bandwidth perftest a b write -n "$2"
-		measure "read_bw_$1" MiB/s bandwidth perftest a b read -n "$2"
+		measure "send_bw_$1" MiB/s bandwidth perftest a b send -n "$(messages "$2")"
+		measure "write_bw_$1" MiB/s bandwidth perftest a b write -n "$(messages "$2")"
+		measure "read_bw_$1" MiB/s bandwidth perftest a b read -n "$(messages "$2")"
 		;;
 	tcp) measure "send_bw_$1" MiB/s socket_figure tcp_bw 65536 ;;
 	esac
@@ -65,7 +67,7 @@ set_up_one_device() {
 cases_one_device() {
 	[[ $PEER =~ roxide|rxe|siw ]] || return 0
 	measure one_device_lat us latency perftest_cm init init send
-	measure one_device_bw MiB/s bandwidth perftest_cm init init send -n 300
+	measure one_device_bw MiB/s bandwidth perftest_cm init init send -n "$(messages 300)"
 }
 
 set_up_nvme() {
@@ -78,6 +80,37 @@ cases_nvme() {
 	[[ $PEER =~ roxide|rxe ]] || return 0
 	measure nvme_randread_4k kIOPS fio_figure '.iops / 1000' --rw=randread --bs=4k --io_size=8m
 	measure nvme_read_128k MiB/s fio_figure '.bw / 1024' --rw=read --bs=128k --io_size=32m
+}
+
+set_up_sizes() {
+	set_up_jumbo
+}
+
+# Points for the plot, in counted mode alone.
+cases_sizes() {
+	local size
+
+	[[ $PEER =~ roxide|rxe && ${MODE-} == counted && ${repeat-} == 1 ]] || return 0
+	for size in 64 1024 8192 65536 524288; do
+		measure "size_lat_$size" us latency perftest a b send -s "$size" -n 30
+		measure "size_bw_$size" MiB/s bandwidth perftest a b send -s "$size" -n $((size > 8192 ? 40 : 500))
+	done
+}
+
+set_up_memory() {
+	set_up_jumbo
+}
+
+cases_memory() {
+	[[ $PEER =~ roxide|rxe && ${MODE-} == counted ]] || return 0
+	measure memory_idle_qp KiB footprint of_an_idle_qp
+	measure memory_per_gib KiB footprint of_a_registered_gib
+}
+
+footprint() {
+	# Earlier objects are freed after a grace period, which must not fall inside the case.
+	nap 1
+	field kib "$(verbs_case "footprint.$1")"
 }
 
 # socket_figure TEST BYTES: qperf's latency in microseconds or bandwidth in MiB/s.

@@ -44,5 +44,9 @@ for ((repeat = 1; repeat <= REPEATS; repeat++)); do
 		done
 	done
 done
+if [[ moderation =~ $FILTER && roxide =~ ^($PEERS)$ ]]; then
+	bash "$(dirname "$0")/moderation.sh" "$MODE" >>"${SAMPLES%/*}/moderation.txt"
+	((++taken))
+fi
 ((taken)) || fail "no case matches FILTER='$FILTER' and PEERS='$PEERS'; see selftests/bench/cases.sh"
 ((failures == 0)) || fail "$failures measurements failed"

@@ -11,8 +11,11 @@ source "$(dirname "$0")/cases.sh"
 PEER=$DRIVER
 wanted=" $* " profiled=0
 
-# measure CASE UNIT COMMAND...: as in guest.sh, but under perf. The run is made
-# longer so that starting the programs is a small part of it.
+# Longer runs make starting the programs a small part of the profile.
+# shellcheck disable=SC2034 # read by lib/figures.sh
+LONGER=10
+
+# measure CASE UNIT COMMAND...: as in guest.sh, but under perf.
 measure() {
 	local name=$1 unit=$2 recorder value
 	shift 2
@@ -24,7 +27,7 @@ measure() {
 		--output "$SCRATCH/perf.data" &
 	recorder=$!
 	eventually test -s "$SCRATCH/perf.data"
-	value=$(LONGER=10 "$@")
+	value=$("$@")
 	kill -TERM "$recorder"
 	wait "$recorder" || true
 

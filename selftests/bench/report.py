@@ -9,12 +9,10 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from statistics import median
 
+from output import MODES, new_figure, print_rows, save
+
 SUBJECT = "roxide"
 PEERS = (SUBJECT, "rxe", "siw", "tcp", "udp")
-MODES = {
-    "counted": "Counted: one CPU, on which an instruction takes 1 ns",
-    "wall": "Wall clock: two CPUs",
-}
 
 
 @dataclass
@@ -83,10 +81,23 @@ def read_samples(path: Path) -> dict[str, dict[str, Case]]:
 
 def print_table(cases: dict[str, Case]) -> None:
     rows = [["case", "unit", *PEERS, f"{SUBJECT} as a multiple of"]]
-    rows += [[name, *case.cells()] for name, case in cases.items()]
-    widths = [max(map(len, column)) for column in zip(*rows)]
-    for row in rows:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
+    print_rows(rows + [[name, *case.cells()] for name, case in cases.items()])
+
+
+def draw_sizes(cases: dict[str, Case], path: Path) -> None:
+    figure, panels = new_figure("SEND over veth at MTU 9000, in counted mode", 2)
+    titles = {"bw": "bandwidth (MiB/s)", "lat": "median latency (µs)"}
+    for panel, (kind, title) in zip(panels, titles.items()):
+        for peer in (SUBJECT, "rxe"):
+            points = {
+                int(name.rpartition("_")[2]): case.figures[peer].median
+                for name, case in cases.items()
+                if name.startswith(f"size_{kind}_") and peer in case.figures
+            }
+            panel.loglog(list(points), list(points.values()), "o-", label=peer)
+        panel.set(xlabel="message size (bytes)", ylabel=title)
+        panel.legend()
+    save(figure, path)
 
 
 def print_scaling(cases: dict[str, Case]) -> None:
@@ -104,6 +115,8 @@ def main() -> None:
         print(f"\n{MODES[mode]}")
         print_table(cases)
         print_scaling(cases)
+        if any(name.startswith("size_") for name in cases):
+            draw_sizes(cases, output.with_name("sizes.png"))
     output.write_text(json.dumps(modes, default=asdict, indent=1) + "\n")
     print(f"\nMedians, ± half the range. Every sample is in {output.name}.")
 

@@ -3,7 +3,7 @@
 # Runs the benchmarks on the stock kernel, one boot a mode, and reports on them.
 # Runs inside the root, after the module is built.
 #
-#	FILTER=regex	only the cases in cases.sh whose names match
+#	FILTER=regex	only the cases in cases.sh whose names match, or "moderation"
 #	PEERS=regex	only these of roxide, rxe, siw, tcp and udp
 #	MODES=...	"counted", "wall" or, by default, both
 #	REPEATS=n	by default 2 counted, whose figures barely move, and 3 wall
@@ -18,6 +18,8 @@ SAMPLES=$RESULTS/bench-samples.tsv
 [[ ${REPEATS:-1} =~ ^[1-9][0-9]*$ ]] || die "REPEATS is a number, not '$REPEATS'"
 mkdir -p "$RESULTS"
 : >"$SAMPLES"
+: >"$RESULTS/moderation.txt"
+make -s -j"$(nproc)" -C "$CHECKOUT/selftests/verbs" >/dev/null
 
 status=0
 for mode in ${MODES:-counted wall}; do
@@ -31,4 +33,5 @@ for mode in ${MODES:-counted wall}; do
 done
 
 [[ ! -s $SAMPLES ]] || python3 "$BENCH/report.py" "$SAMPLES" "$RESULTS/bench.json"
+[[ ! -s $RESULTS/moderation.txt ]] || python3 "$BENCH/moderation.py" "$RESULTS/moderation.txt"
 exit "$status"

@@ -7,7 +7,7 @@ source "$(dirname "$0")/lib.sh"
 
 # These libraries look for netdevs in sysfs, which only `ip netns exec` switches.
 ucx_perftest_over() {
-	local -a test=(ucx_perftest -t tag_bw -s 20000 -n 50 -w 5 -f)
+	local -a test=(ucx_perftest -P 0 -t tag_bw -s 20000 -n 50 -w 5 -f)
 
 	export UCX_TLS=$1
 	serve init ip netns exec b env UCX_NET_DEVICES=rdma_b:1 "${test[@]}"

@@ -9,7 +9,7 @@ source "$(dirname "$0")/lib.sh"
 headers() {
 	: >"$SCRATCH/tcpdump"
 	# The first 20 packets cover four QPs of five messages.
-	on b tcpdump -c 20 -i veth_b -Q in -ntv --immediate-mode -Z root udp dst port 4791 \
+	on b tcpdump -c 20 -s 200 -i veth_b -Q in -ntv --immediate-mode -Z root udp dst port 4791 \
 		>"$SCRATCH/capture" 2>>"$SCRATCH/tcpdump" &
 	local capture=$!
 

@@ -6,7 +6,7 @@ use crate::abi::{Cqe, CQE_WITH_INVALIDATE};
 use crate::fifo::Fifo;
 use crate::queue::{Ring, Role};
 use kernel::prelude::*;
-use rdma::verbs::abi::IB_WC_WITH_INVALIDATE;
+use rdma::verbs::abi::{IB_WC_GRH, IB_WC_WITH_INVALIDATE};
 use rdma::verbs::{Completion, QpRef, PORT};
 
 pub(super) enum Entries {
@@ -19,6 +19,16 @@ fn user_flags(flags: u32) -> u32 {
     match flags & IB_WC_WITH_INVALIDATE {
         0 => flags,
         _ => (flags & !IB_WC_WITH_INVALIDATE) | CQE_WITH_INVALIDATE,
+    }
+}
+
+/// RoCE has no service level, and cards use that field of a UD receive to say what carried it: UDP,
+/// over IPv6 or IPv4. UCX goes by this, and without it drops every IPv4 datagram.
+fn packet_type(completion: &Completion) -> u8 {
+    match (completion.flags & IB_WC_GRH, completion.is_ipv6) {
+        (0, _) => 0,
+        (_, true) => 0b1001,
+        (_, false) => 0b1010,
     }
 }
 
@@ -66,6 +76,7 @@ impl Entries {
                     qp: completion.qp_number,
                     source_qp: completion.source_qp,
                     flags: user_flags(completion.flags),
+                    service_level: packet_type(completion),
                     port: PORT as u8,
                     ..Cqe::default()
                 };

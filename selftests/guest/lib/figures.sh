@@ -23,9 +23,14 @@ perftest_column() {
 	fail "perftest cannot calibrate its clock; the host is too busy"
 }
 
+# messages COUNT: that many, times LONGER if it is set.
+messages() {
+	echo $(($1 * ${LONGER:-1}))
+}
+
 # The median for 64 bytes, in microseconds.
 latency() {
-	perftest_column "\$5" lat "${@:1:4}" -s 64 -n 1000 "${@:5}"
+	perftest_column "\$5" lat "${@:1:4}" -s 64 -n "$(messages 1000)" "${@:5}"
 }
 
 # The average for 64 KiB, in MiB/s.
@@ -35,5 +40,5 @@ bandwidth() {
 
 # Thousands of 64-byte messages a second.
 message_rate() {
-	perftest_column "\$5 * 1000" bw "${@:1:4}" -s 64 -n 5000 --noPeak "${@:5}"
+	perftest_column "\$5 * 1000" bw "${@:1:4}" -s 64 -n "$(messages 5000)" --noPeak "${@:5}"
 }

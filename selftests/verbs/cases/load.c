@@ -27,8 +27,6 @@ static const struct phase {
 };
 
 static struct {
-	/* Printed at the end, so that printing is not part of the load. */
-	FILE *report;
 	sem_t credits;
 	/* For each message of the phase, when it was sent and then how long it took. */
 	long times[10000];
@@ -109,7 +107,7 @@ static void run_phase(struct end *a, const struct phase *phase, long origin)
 		if (i % SAMPLE_EVERY == SAMPLE_EVERY - 1) {
 			struct ibv_moderate_cq profile = slowest_profile(a->peer);
 
-			fprintf(load.report, "# profile time_ns=%ld depth=%u count=%u period=%u\n",
+			printf("# profile time_ns=%ld depth=%u count=%u period=%u\n",
 			       nanoseconds(CLOCK_MONOTONIC) - origin, phase->depth,
 			       profile.cq_count, profile.cq_period);
 		}
@@ -118,39 +116,48 @@ static void run_phase(struct end *a, const struct phase *phase, long origin)
 	for (unsigned int i = 0; i < phase->depth; i++)
 		sem_wait(&load.credits);
 
-	fprintf(load.report, "# phase name=%s completions=%u events=%u elapsed_ns=%ld cpu_ns=%ld ", phase->name,
+	printf("# phase name=%s completions=%u events=%u elapsed_ns=%ld cpu_ns=%ld ", phase->name,
 	       count, load.events - events, nanoseconds(CLOCK_MONOTONIC) - start,
 	       nanoseconds(CLOCK_PROCESS_CPUTIME_ID) - cpu);
 	qsort(load.times, count, sizeof(*load.times), by_value);
-	fprintf(load.report, "median_ns=%ld p99_ns=%ld\n", load.times[count / 2], load.times[count * 99 / 100]);
+	printf("median_ns=%ld p99_ns=%ld\n", load.times[count / 2], load.times[count * 99 / 100]);
 }
 
-static void run_phases(struct end *a, struct end *b)
+/* Runs the first @count phases. */
+static void run_phases(struct end *a, struct end *b, size_t count)
 {
 	long origin = nanoseconds(CLOCK_MONOTONIC);
 	pthread_t consumer;
-	size_t length;
-	char *text;
 
-	load.report = MADE(open_memstream(&text, &length));
 	connect_ends(a, b, .depth = 4 * DEPTH);
 	for (int i = 0; i < DEPTH; i++)
 		expect_message(b);
 	MUST(sem_init(&load.credits, 0, 0));
 	MUST(pthread_create(&consumer, NULL, consume, b));
-	for_each(phase, phases)
-		run_phase(a, phase, origin);
-	MUST(fclose(load.report));
-	fputs(text, stdout);
+	for (size_t i = 0; i < count; i++)
+		run_phase(a, &phases[i], origin);
 }
 
 LONG_TEST(as_created, 300 * SECOND)
 {
-	run_phases(a, b);
+	run_phases(a, b, ARRAY_SIZE(phases));
 }
 
 LONG_TEST(with_fixed_moderation, 300 * SECOND)
 {
 	MUST(modify_cq(b->rcq, 16, 200));
-	run_phases(a, b);
+	run_phases(a, b, ARRAY_SIZE(phases));
+}
+
+/* Needs the module parameter user_dim. */
+LONG_TEST(slow_profile_is_dropped_after_silence, 300 * SECOND)
+{
+	run_phases(a, b, 2);
+	CHECK(slowest_profile(b).cq_count > 1);
+	usleep(QUIET);
+	CHECK_EQ(slowest_profile(b).cq_period, 0);
+
+	/* It is not only the report that has changed: an event does not bring the profile back. */
+	run_phase(a, &(struct phase){ "after_silence", 1, 1 }, 0);
+	CHECK(slowest_profile(b).cq_count <= 1);
 }

@@ -1,0 +1,101 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# DIM follows the load on user and kernel CQs, and only when it is switched on.
+# It steers by rates, so this suite runs in counted mode, where they are steady.
+
+# shellcheck source=selftests/guest/lib.sh
+source "$(dirname "$0")/lib.sh"
+# shellcheck source=selftests/guest/lib/moderation.sh
+source "$GUEST/lib/moderation.sh"
+# shellcheck source=selftests/guest/lib/nvme.sh
+source "$GUEST/lib/nvme.sh"
+
+TRACING=/sys/kernel/tracing
+
+# counts_seen DEPTH: the CQ's count at each sample of the load at that depth.
+counts_seen() {
+	sed -n "s/.* depth=$1 count=\([0-9]*\) .*/\1/p" "$SCRATCH/load"
+}
+
+user_cq_follows_the_load() {
+	user_dim Y
+	verbs_case load.as_created | tee "$SCRATCH/load"
+	at_least "$(counts_seen 128 | sort -n | tail -n 1)" 4
+	at_least 1 "$(counts_seen 1 | tail -n 1)"
+}
+
+user_cq_is_left_alone() {
+	verbs_case load.as_created | tee "$SCRATCH/load"
+	equal "$(counts_seen '[0-9]*' | sort -u)" 0
+}
+
+explicit_setting_wins() {
+	user_dim Y
+	verbs_case load.with_fixed_moderation | tee "$SCRATCH/load"
+	equal "$(counts_seen '[0-9]*' | sort -u)" 16
+}
+
+quiet_cq_starts_again() {
+	user_dim Y
+	prints "fail:0 xfail:0 xpass:0 skip:0" verbs_case load.slow_profile_is_dropped_after_silence
+}
+
+# The receiver outranks the sender, so without DIM it takes an event a message.
+unmodified_program_gets_dim() {
+	local completions events
+
+	user_dim Y
+	completions=$(counter rdma_b cq_completions)
+	events=$(counter rdma_b cq_events)
+	serve b chrt --fifo 1 ib_send_bw -e -F -s 64 -n 20000 -d rdma_b -x "$(gid_index rdma_b "${IPV4[b]}")"
+	server_is tcp_listening b "$TOOL_PORT"
+	client a ib_send_bw -e -F -s 64 -n 20000 -d rdma_a -x "$(gid_index rdma_a "${IPV4[a]}")" "${IPV4[b]}"
+	at_least $(($(counter rdma_b cq_completions) - completions)) $((2 * ($(counter rdma_b cq_events) - events)))
+}
+
+# steps_under FIO-OPTION...: prints the count of each profile that DIM applies.
+steps_under() {
+	: >"$TRACING/trace"
+	nvme_fio --rw=randread --bs=4k "$@" >/dev/null
+	sed -n 's/.*cq_modify:.* comps=\([0-9]*\).*/\1/p' "$TRACING/trace"
+}
+
+# nvme_with_dim on|off
+nvme_with_dim() {
+	nvme_wire "$DRIVER"
+	rdma dev set rdma_initiator adaptive-moderation "$1"
+	nvme_target memory_backed=0
+	nvme_connect --queue-size=128
+	echo 1 >"$TRACING/events/rdma_core/cq_modify/enable"
+	defer sh -c "echo 0 >$TRACING/events/rdma_core/cq_modify/enable"
+}
+
+kernel_cq_follows_the_load() {
+	local heavy light
+
+	nvme_with_dim on
+	steps_under --iodepth=1 --io_size=2m >/dev/null
+	heavy=$(steps_under --iodepth=64 --io_size=32m)
+	light=$(steps_under --iodepth=1 --io_size=8m)
+	echo "heavy: ${heavy//$'\n'/ }; light: ${light//$'\n'/ }"
+	at_least "$(sort -n <<<"$heavy" | tail -n 1)" 4
+	equal "$(sort -n <<<"$light" | head -n 1)" 1
+}
+
+kernel_cq_is_left_alone() {
+	nvme_with_dim off
+	equal "$(steps_under --iodepth=1 --io_size=2m && steps_under --iodepth=64 --io_size=8m)" ""
+}
+
+begin
+[[ $DRIVER != rxe ]] || skip_suite "rxe has no moderation"
+two_hosts "$DRIVER" "$DRIVER"
+check "a user CQ's profile climbs under load and falls afterwards" user_cq_follows_the_load
+check "user CQs are left alone by default" user_cq_is_left_alone
+check "modify_cq takes a user CQ out of DIM" explicit_setting_wins
+check "a user CQ that goes quiet drops its profile" quiet_cq_starts_again
+check "an unmodified ib_send_bw -e gets DIM" unmodified_program_gets_dim
+run_deferred
+check "under NVMe-oF, cq_modify shows DIM climbing and falling" kernel_cq_follows_the_load
+check "under NVMe-oF, cq_modify shows nothing with DIM off" kernel_cq_is_left_alone
+finish

@@ -1,0 +1,32 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
+# Loads for moderation and DIM, and the switches that affect them.
+
+# shellcheck source=selftests/guest/lib/relay.sh
+source "$GUEST/lib/relay.sh"
+
+# user_dim Y|N: until the check ends.
+user_dim() {
+	echo "$1" >/sys/module/roxide/parameters/user_dim
+	defer sh -c 'echo N >/sys/module/roxide/parameters/user_dim'
+}
+
+# verbs_case NAME: prints the output of one case of selftests/verbs, from a to b.
+verbs_case() {
+	"$PROGRAMS/verbs" "$(port_of a "${IPV4[a]}")" "$(port_of b "${IPV4[b]}")" "$1"
+}
+
+# play HOST OPTION...: prints the report of a game of the in-kernel ping-pong.
+play() {
+	local table=/sys/kernel/debug/rdma_pingpong/rdma_$1
+
+	[[ -d /sys/module/rdma_pingpong ]] || modprobe rdma_pingpong
+	echo "gid=$(gid_index "rdma_$1" "${IPV4[$1]}") ${*:2}" >"$table" || return
+	echo "$(<"$table")"
+}
+
+# field NAME TEXT: prints the last value of NAME=value in TEXT.
+field() {
+	[[ $2 =~ .*(^|[[:space:]])$1=([0-9.]+) ]] || fail "there is no $1 in: $2"
+	echo "${BASH_REMATCH[2]}"
+}
