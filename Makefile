@@ -50,6 +50,7 @@ profile: COUNTED ?= 1
 profile: CASE ?= send_bw_9000
 profile: guest-modules
 	@$(enter) $(guest) /roxide/selftests/bench/profile.sh $(CASE)
+	@$(enter) selftests/bench/hotspots.py build/results $(CASE)
 
 clean:
 	rm -rf build ./*.ko

@@ -163,11 +163,24 @@ void shim_skb_free(struct sk_buff *skb)
 	consume_skb(skb);
 }
 
-/* An empty buffer with room at @data for @size bytes from the IP header on. */
+/*
+ * An empty buffer with room at @data for @size bytes from the IP header on.
+ * Bottom halves must be off. A small one is cut from this CPU's fragment
+ * cache, which unlike the slab does not clear what it hands out.
+ */
 struct sk_buff *shim_alloc_datagram(unsigned int size, u8 **data)
 {
-	struct sk_buff *skb = alloc_skb(NET_SKB_PAD + size, GFP_ATOMIC | __GFP_NOWARN);
+	unsigned int whole = SKB_HEAD_ALIGN(NET_SKB_PAD + size);
+	void *fragment = whole <= PAGE_SIZE ? napi_alloc_frag(whole) : NULL;
+	struct sk_buff *skb;
 
+	if (fragment) {
+		skb = napi_build_skb(fragment, whole);
+		if (!skb)
+			skb_free_frag(fragment);
+	} else {
+		skb = alloc_skb(NET_SKB_PAD + size, GFP_ATOMIC | __GFP_NOWARN);
+	}
 	if (skb) {
 		skb_reserve(skb, NET_SKB_PAD);
 		*data = skb->data;

@@ -10,7 +10,7 @@ cd "$CHECKOUT"
 
 LINTS=(spdx rustfmt shellcheck ruff mypy clippy-host clippy-kernel)
 # An emulated debug kernel is too slow to run every suite. KERNEL overrides these.
-DEBUG_SUITES=(pingpong reload tools verbs wire)
+DEBUG_SUITES=(pingpong reload verbs kmemleak tools wire)
 COUNTED_SUITES=(dim)
 
 LOG=build/test.log
@@ -62,10 +62,10 @@ guest() {
 
 names=("$@")
 if (($# == 0)); then
-	names=(lint host)
+	names=(lint host "${DEBUG_SUITES[@]}")
 	for suite in selftests/guest/*.sh; do
 		suite=$(basename "$suite" .sh)
-		[[ $suite =~ ^(lib|run|kmemleak)$ ]] || names+=("$suite")
+		[[ " lib run ${DEBUG_SUITES[*]} " == *" $suite "* ]] || names+=("$suite")
 	done
 fi
 

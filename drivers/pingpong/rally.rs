@@ -143,7 +143,11 @@ fn percentile(values: &[u64], share: usize) -> u64 {
     (0..u64::BITS).rev().fold(0, |found, bit| {
         let trial = found | (1 << bit);
         let below = values.iter().filter(|value| **value < trial).count();
-        if below < rank { trial } else { found }
+        if below < rank {
+            trial
+        } else {
+            found
+        }
     })
 }
 

@@ -4,7 +4,7 @@
 
 use crate::abi::CreateAhResponse;
 use crate::device::{Device, Domain, Pd};
-use crate::limits::MAX_OBJECTS;
+use crate::limits::MAX_AHS;
 use kernel::prelude::*;
 use kernel::sync::Arc;
 use rdma::sync::Sleep;
@@ -25,25 +25,23 @@ impl verbs::Ah<Device> for Ah {
     fn new(pd: &Pd, path: Path, sleep: Sleep, user: Option<User<'_, Device>>) -> Result<Self> {
         let device = pd.device().clone();
         // To the provider, zero means a kernel too old to number them.
-        let destination = device
-            .destinations
-            .insert(1..=MAX_OBJECTS, sleep, |number| {
-                if let Some(user) = user {
-                    user.respond(&CreateAhResponse {
-                        number,
-                        reserved: 0,
-                    })?;
-                }
-                let domain = pd.domain;
-                Ok(Arc::new(
-                    Destination {
-                        number,
-                        domain,
-                        path,
-                    },
-                    sleep.flags(),
-                )?)
-            })?;
+        let destination = device.destinations.insert(1..=MAX_AHS, sleep, |number| {
+            if let Some(user) = user {
+                user.respond(&CreateAhResponse {
+                    number,
+                    reserved: 0,
+                })?;
+            }
+            let domain = pd.domain;
+            Ok(Arc::new(
+                Destination {
+                    number,
+                    domain,
+                    path,
+                },
+                sleep.flags(),
+            )?)
+        })?;
         Ok(Self {
             device,
             destination,

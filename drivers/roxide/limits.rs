@@ -5,8 +5,9 @@
 use rdma::verbs::abi::*;
 use rdma::verbs::Capabilities;
 
-/// Of each kind of object, on one device.
+/// Of each kind of object but address handles, on one device.
 pub(crate) const MAX_OBJECTS: u32 = 1 << 20;
+pub(crate) const MAX_AHS: u32 = 1 << 15;
 pub(crate) const MAX_WR: u32 = 1 << 20;
 pub(crate) const MAX_SGE: u32 = 32;
 pub(crate) const MAX_INLINE: u32 = 512;
@@ -42,6 +43,7 @@ pub(crate) const CAPABILITIES: Capabilities = Capabilities {
     // The specification's value for a maker with no IEEE identifier.
     vendor_id: 0xff_ffff,
     max_objects: MAX_OBJECTS,
+    max_ah: MAX_AHS,
     max_wr: MAX_WR,
     max_sge: MAX_SGE,
     max_cqe: MAX_CQE,

@@ -42,9 +42,9 @@ cases_jumbo() {
 		measure send_lat us latency perftest a b send
 		measure read_lat us latency perftest a b read
 		measure send_rate kmsg/s message_rate perftest a b send
-		measure write_1_qp MiB/s bandwidth perftest a b write -s 16384 -n 1000
+		SIZE=16384 measure write_1_qp MiB/s bandwidth perftest a b write -n 1000
 		# An ACK may have to wait for a message from each of the other QPs.
-		measure write_1000_qps MiB/s bandwidth perftest a b write -s 16384 -n 5 -q 1000 -t 1 -u 20
+		SIZE=16384 measure write_1000_qps MiB/s bandwidth perftest a b write -n 5 -q 1000 -t 1 -u 20
 		;;
 	tcp | udp) measure send_lat us socket_figure "${PEER}_lat" 64 ;;
 	esac
@@ -92,8 +92,8 @@ cases_sizes() {
 
 	[[ $PEER =~ roxide|rxe && ${MODE-} == counted && ${repeat-} == 1 ]] || return 0
 	for size in 64 1024 8192 65536 524288; do
-		measure "size_lat_$size" us latency perftest a b send -s "$size" -n 30
-		measure "size_bw_$size" MiB/s bandwidth perftest a b send -s "$size" -n $((size > 8192 ? 40 : 500))
+		SIZE=$size COUNT=30 measure "size_lat_$size" us latency perftest a b send
+		SIZE=$size measure "size_bw_$size" MiB/s bandwidth perftest a b send -n $((size > 8192 ? 40 : 500))
 	done
 }
 

@@ -1,14 +1,14 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 # profile.sh CASE...
-# The guest's half of `make profile`: where the time goes in cases of cases.sh.
+# The guest's half of `make profile`: samples cases of cases.sh, for hotspots.py.
 
 # shellcheck source=selftests/guest/lib.sh
 source "$(dirname "$0")/../guest/lib.sh"
 # shellcheck source=selftests/bench/cases.sh
 source "$(dirname "$0")/cases.sh"
 
-PEER=$DRIVER
+PEER=$DRIVER RESULTS=$CHECKOUT/build/results
 wanted=" $* " profiled=0
 
 # Longer runs make starting the programs a small part of the profile.
@@ -24,16 +24,15 @@ measure() {
 	[[ $ready ]] || "set_up_$setting"
 	ready=yes
 	perf record --quiet --all-cpus --event cpu-clock --count 100000 --no-buildid \
-		--output "$SCRATCH/perf.data" &
+		--output "$SCRATCH/$name.perf" &
 	recorder=$!
-	eventually test -s "$SCRATCH/perf.data"
+	eventually test -s "$SCRATCH/$name.perf"
 	value=$("$@")
 	kill -TERM "$recorder"
 	wait "$recorder" || true
 
 	echo "== $name: $value $unit"
-	perf report --input "$SCRATCH/perf.data" --stdio --quiet --sort dso,symbol --percent-limit 0.4 |
-		c++filt | awk 'NF { $1 = sprintf("%7s", $1); print substr($0, 1, 140) }'
+	cp "$SCRATCH/$name.perf" "$RESULTS"
 	((++profiled))
 }
 
@@ -42,4 +41,5 @@ for setting in "${SETTINGS[@]}"; do
 	"cases_$setting"
 	run_deferred
 done
+cat /proc/kallsyms >"$RESULTS/kallsyms"
 ((profiled == $#)) || fail "not all of '$*' are cases; see selftests/bench/cases.sh"

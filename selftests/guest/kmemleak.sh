@@ -20,4 +20,6 @@ no_leaks() {
 begin
 [[ -e $KMEMLEAK ]] || skip_suite "this kernel has no kmemleak"
 ONLY=. CHECK_TIMEOUT=300 check "kmemleak finds nothing" no_leaks
+# Tracking is a third of this kernel's work, and no scan follows.
+echo off >"$KMEMLEAK"
 finish

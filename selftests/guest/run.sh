@@ -68,7 +68,7 @@ if ((${#suites[@]} == 0)); then
 fi
 if [[ -e $KMEMLEAK ]]; then
 	echo scan=off >"$KMEMLEAK" # a scan in the background would take a CPU from the tests
-	[[ ${suites[-1]} == kmemleak ]] || suites+=(kmemleak)
+	[[ " ${suites[*]} " == *" kmemleak "* ]] || suites+=(kmemleak)
 fi
 
 echo "KTAP version 1"

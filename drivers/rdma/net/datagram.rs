@@ -46,13 +46,13 @@ impl<'a> Outgoing<'a> {
 
     /// A buffer for exactly `payload` bytes, whose first datagram has the IPv4 id `id`.
     #[inline]
-    pub fn new(flow: &'a Flow, id: u16, payload: usize) -> Option<Self> {
+    pub fn new(flow: &'a Flow, id: u16, payload: usize, _: &Bh) -> Option<Self> {
         if payload > Self::MAX_PAYLOAD {
             return None;
         }
         let size = flow.headers_len() + payload;
         let mut data = ptr::null_mut();
-        // SAFETY: It only allocates.
+        // SAFETY: Bottom halves are off.
         let skb = NonNull::new(unsafe { bindings::shim_alloc_datagram(size as u32, &mut data) })?;
         let mut this = Self {
             skb: Skb(skb),

@@ -31,8 +31,9 @@ pub struct Capabilities {
     pub odp_uc: u32,
     pub odp_ud: u32,
     pub vendor_id: u32,
-    /// Of each kind of object.
+    /// Of each kind of object but address handles.
     pub max_objects: u32,
+    pub max_ah: u32,
     pub max_wr: u32,
     pub max_sge: u32,
     pub max_cqe: u32,
@@ -252,7 +253,6 @@ fn describe(caps: &Capabilities, attr: &mut bindings::ib_device_attr) {
     attr.page_size_cap = (kernel::page::PAGE_MASK as u32).into();
     for limit in [
         &mut attr.max_pd,
-        &mut attr.max_ah,
         &mut attr.max_cq,
         &mut attr.max_srq,
         &mut attr.max_qp,
@@ -264,6 +264,7 @@ fn describe(caps: &Capabilities, attr: &mut bindings::ib_device_attr) {
     (attr.max_qp_wr, attr.max_srq_wr) = (caps.max_wr, caps.max_wr);
     (attr.max_send_sge, attr.max_recv_sge) = (caps.max_sge, caps.max_sge);
     (attr.max_sge_rd, attr.max_srq_sge) = (caps.max_sge, caps.max_sge);
+    attr.max_ah = caps.max_ah;
     attr.max_cqe = caps.max_cqe;
     attr.max_qp_rd_atom = caps.max_rd_atomic;
     attr.max_qp_init_rd_atom = caps.max_rd_atomic;

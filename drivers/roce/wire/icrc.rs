@@ -2,6 +2,7 @@
 
 //! The invariant CRC, which covers a packet from its IP header on, less what routers may change.
 
+use super::opcode::{Kind, Opcode};
 use super::{BTH_LEN, ICRC_LEN};
 
 const FILLER_LEN: usize = 8;
@@ -78,12 +79,24 @@ impl<F: Fn(u32, &[u8]) -> u32> Icrc<F> {
         Some((!(self.crc32)(crc, rest)).to_le_bytes())
     }
 
-    /// Whether the next packet, given whole, ends in the right ICRC.
+    /// Turns the ICRC of a FLUSH into the one that rxe expects, which covers the transport headers
+    /// a second time.
+    pub fn as_rxe_flush(&self, icrc: [u8; ICRC_LEN], packet: &[u8]) -> [u8; ICRC_LEN] {
+        (!(self.crc32)(!u32::from_le_bytes(icrc), packet)).to_le_bytes()
+    }
+
+    /// Whether the next packet, given whole, ends in the right ICRC. A FLUSH may have rxe's.
     #[inline]
     pub fn verify(&mut self, packet: &[u8]) -> bool {
-        packet
-            .split_last_chunk()
-            .is_some_and(|(covered, icrc)| self.next(covered) == Some(*icrc))
+        let Some((covered, given)) = packet.split_last_chunk() else {
+            return false;
+        };
+        self.next(covered).is_some_and(|icrc| {
+            let opcode = || Opcode::decode(*covered.first()?);
+            icrc == *given
+                || (matches!(opcode(), Some(Opcode(_, Kind::Flush, ..)))
+                    && self.as_rxe_flush(icrc, covered) == *given)
+        })
     }
 
     #[inline]

@@ -102,7 +102,7 @@ pub(super) struct Opcode(
 macro_rules! opcodes {
     ($($code:literal $kind:ident $position:ident $with:ident [$transports:pat])*) => {
         impl Opcode {
-            #[inline]
+            #[inline(always)]
             pub(super) fn decode(byte: u8) -> Option<Self> {
                 use Transport::*;
                 let transport = [Rc, Uc, Ud].into_iter().find(|t| *t as u8 == byte & 0xe0)?;
@@ -168,7 +168,7 @@ pub(super) struct Extensions {
 }
 
 impl Opcode {
-    #[inline]
+    #[inline(always)]
     pub(super) fn extensions(self) -> Extensions {
         use Kind::*;
         let Self(transport, kind, position, with) = self;

@@ -15,8 +15,17 @@ const QUIET_NS: u64 = 10_000_000;
 ///
 /// ib_core's own periods start at 1 µs, which suits a card. Here that is less than one message takes,
 /// so DIM would see no gain from its first steps and would never take the later ones.
-const PROFILES: [(u16, u16); Dim::LEVELS] =
-    [(1, 0), (2, 64), (4, 64), (4, 128), (8, 128), (8, 256), (16, 256), (16, 512), (32, 512)];
+const PROFILES: [(u16, u16); Dim::LEVELS] = [
+    (1, 0),
+    (2, 64),
+    (4, 64),
+    (4, 128),
+    (8, 128),
+    (8, 256),
+    (16, 256),
+    (16, 512),
+    (32, 512),
+];
 
 pub(super) struct Adaptive {
     dim: Dim,

@@ -14,7 +14,7 @@ use rdma::net::{Outgoing, Route};
 use rdma::verbs::Path;
 use roce::wire::icrc::Icrc;
 use roce::wire::{self, Burst, Train, Transport, UDP_PORT};
-use roce::{Access, Fault, Qpn, Unsent, Wire};
+use roce::{Access, Fault, Psn, Qpn, Unsent, Wire};
 
 /// The most packets in one buffer. Not every NIC can segment more.
 const MAX_SEGMENTS: u32 = 64;
@@ -25,9 +25,22 @@ pub(super) struct Outlet {
     pub(super) path: Option<Path>,
     route: Route,
     next_id: u16,
+    last_flush: Option<Psn>,
+    flushes_as_rxe: bool,
 }
 
 impl Outlet {
+    /// Whether a packet is to have rxe's ICRC for a FLUSH. rxe drops the specification's and nothing
+    /// says who the peer is, so each retry of a FLUSH tries the other, and the last one used is kept.
+    fn needs_rxe_icrc(&mut self, header: &wire::Header) -> bool {
+        if header.kind != wire::Kind::Flush {
+            return false;
+        }
+        let last = self.last_flush.replace(header.psn);
+        self.flushes_as_rxe ^= last.is_some_and(|last| !last.is_before(header.psn));
+        self.flushes_as_rxe
+    }
+
     pub(super) fn aim(&mut self, mut path: Path, qp: Qpn) {
         // A port for each QP, from the dynamic range, spreads QPs over paths and receive queues.
         path.flow.source_port = 0xc000 | (qp.get().wrapping_mul(0x9e37) as u16);
@@ -44,6 +57,7 @@ struct Framer<'a, F> {
     buffer: Outgoing<'a>,
     train: &'a Train,
     icrc: Option<Icrc<F>>,
+    rxe_flush: bool,
     packets: core::ops::Range<u32>,
     /// Of the packet in hand: where it starts, the payload that it still needs, and its pad.
     start: usize,
@@ -73,7 +87,14 @@ impl<F: Fn(u32, &[u8]) -> u32> Framer<'_, F> {
             self.buffer.put(self.pad);
         }
         let packet = self.buffer.payload().get(self.start..).unwrap_or_default();
-        let icrc = self.icrc.as_mut().and_then(|icrc| icrc.next(packet));
+        let icrc = self.icrc.as_mut().and_then(|icrc| {
+            let value = icrc.next(packet)?;
+            Some(if self.rxe_flush {
+                icrc.as_rxe_flush(value, packet)
+            } else {
+                value
+            })
+        });
         self.buffer.put(&icrc.unwrap_or_default());
     }
 
@@ -107,10 +128,16 @@ impl Session<'_, '_> {
         train: &'a Train,
         burst: &Burst,
     ) -> Result<Outgoing<'a>, Unsent> {
-        let buffer = Outgoing::new(&path.flow, self.resources.outlet.next_id, burst.bytes)
-            .ok_or(Unsent::Busy)?;
+        let buffer = Outgoing::new(
+            &path.flow,
+            self.resources.outlet.next_id,
+            burst.bytes,
+            self.bh,
+        )
+        .ok_or(Unsent::Busy)?;
         let mut framer = Framer {
             icrc: Icrc::new(buffer.headers(), rdma::system::crc32).filter(|_| !path.is_local),
+            rxe_flush: self.resources.outlet.needs_rxe_icrc(train.header()),
             buffer,
             train,
             packets: 0..burst.packets,

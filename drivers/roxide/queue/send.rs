@@ -182,20 +182,26 @@ impl SendQueue {
     }
 
     /// That request, which is fetched if it is the next one.
+    #[inline]
     pub(crate) fn fetch(&mut self, index: u32, caps: &QpCaps, is_datagram: bool) -> Option<&Work> {
-        if index as usize == self.begun.len() {
-            let work = match &self.entries {
-                Entries::User(ring) if index >= ring.len() => return None,
-                Entries::User(ring) => {
-                    user::posted(ring.memory(), ring.entry(index), caps, is_datagram)?.into()
-                }
-                Entries::Kernel(poster) => poster.queue.get(index)?,
-            };
-            // While any request is under way, its completion will make room.
-            self.starved = !self.begun.make_room(MAX_BEGUN) && self.begun.is_empty();
-            self.begun.push(work).ok()?;
+        let is_empty = || matches!(&self.entries, Entries::User(ring) if index >= ring.len());
+        if index as usize == self.begun.len() && !is_empty() {
+            self.copy_next(index, caps, is_datagram);
         }
         self.get(index)
+    }
+
+    #[inline(never)]
+    fn copy_next(&mut self, index: u32, caps: &QpCaps, is_datagram: bool) -> Option<()> {
+        let work = match &self.entries {
+            Entries::User(ring) => {
+                user::posted(ring.memory(), ring.entry(index), caps, is_datagram)?.into()
+            }
+            Entries::Kernel(poster) => poster.queue.get(index)?,
+        };
+        // While any request is under way, its completion will make room.
+        self.starved = !self.begun.make_room(MAX_BEGUN) && self.begun.is_empty();
+        self.begun.push(work).ok()
     }
 
     /// Buffer `nth` of that request.

@@ -28,14 +28,14 @@ messages() {
 	echo $(($1 * ${LONGER:-1}))
 }
 
-# The median for 64 bytes, in microseconds.
+# The median for SIZE or 64 bytes, in microseconds.
 latency() {
-	perftest_column "\$5" lat "${@:1:4}" -s 64 -n "$(messages 1000)" "${@:5}"
+	perftest_column "\$5" lat "${@:1:4}" -s "${SIZE:-64}" -n "$(messages "${COUNT:-1000}")" "${@:5}"
 }
 
-# The average for 64 KiB, in MiB/s.
+# The average for SIZE or 64 KiB, in MiB/s.
 bandwidth() {
-	perftest_column "\$4" bw "${@:1:4}" -s 65536 --noPeak "${@:5}"
+	perftest_column "\$4" bw "${@:1:4}" -s "${SIZE:-65536}" --noPeak "${@:5}"
 }
 
 # Thousands of 64-byte messages a second.
