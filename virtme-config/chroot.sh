@@ -31,7 +31,7 @@ environment=(HOME=/root LANG=C.UTF-8 "TERM=${TERM:-dumb}" ROXIDE_CACHE=/cache
 bundle=${SSL_CERT_FILE:-/etc/ssl/certs/ca-certificates.crt}
 if [[ -f $bundle ]]; then
 	copy_in "$bundle" /etc/host-ca.crt
-	environment+=({CARGO_HTTP_CAINFO,PIP_CERT}=/etc/host-ca.crt)
+	environment+=({CARGO_HTTP_CAINFO,PIP_CERT}"=/etc/host-ca.crt")
 fi
 for name in {http,https,no}_proxy {HTTP,HTTPS,NO}_PROXY; do
 	[[ -z ${!name-} ]] || environment+=("$name=${!name}")

@@ -57,7 +57,7 @@ build_debug() {
 
 [[ ${1-} =~ ^(stock|debug)$ ]] || die "KERNEL is 'stock' or 'debug', not '${1-}'"
 
-tools=$({ echo "$RELEASE"; rustc --version; gcc-14 --version; bindgen --version; } | digest)
+tools=$({ echo "$RELEASE"; rustc --version; gcc-14 --version; bindgen --version; } | digest -)
 step source "$tools" "unpacking Linux $RELEASE (about 1 minute)" unpack
 case $1 in
 stock) step stock "$tools" "preparing the stock kernel's tree (about 3 minutes)" prepare_stock ;;

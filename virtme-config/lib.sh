@@ -4,6 +4,7 @@
 
 set -euo pipefail
 
+# shellcheck disable=SC2034 # used by the scripts that source this file
 CHECKOUT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 CACHE=${ROXIDE_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/roxide}
 # shellcheck disable=SC2034 # used by the scripts that source this file
@@ -14,7 +15,7 @@ die() {
 	exit 1
 }
 
-# digest [FILE...]: a short hash of the files, or of standard input.
+# digest FILE...: a short hash of the files; "-" is standard input.
 digest() {
 	cat "$@" | sha256sum | cut -c1-16
 }

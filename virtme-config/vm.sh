@@ -40,7 +40,7 @@ ln -sfn "$modules" "/lib/modules/$release/extra"
 index=$({
 	cat "$CACHE/stamps/$KERNEL"
 	find "$modules" -name '*.ko' -exec modinfo {} + | sed -nE '/^(name|alias|depends):/p'
-} | digest)
+} | digest -)
 step "index-$KERNEL" "$release $index" "indexing the $KERNEL kernel's modules" depmod "$release"
 
 scratch=$(mktemp -d)

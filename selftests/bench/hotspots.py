@@ -16,14 +16,18 @@ SHOWN = 50
 
 
 def output_of(*command: str, text: str | None = None) -> str:
-    done = subprocess.run(command, input=text, capture_output=True, text=True, check=True)
+    done = subprocess.run(
+        command, input=text, capture_output=True, text=True, check=True
+    )
     return done.stdout
 
 
 def main() -> None:
     results = Path(sys.argv[1])
     lines = (line.split() for line in (results / "kallsyms").read_text().splitlines())
-    symbols = sorted((int(at, 16), name) for at, kind, name, *_ in lines if kind in "tT")
+    symbols = sorted(
+        (int(at, 16), name) for at, kind, name, *_ in lines if kind in "tT"
+    )
     starts = [start for start, _ in symbols]
 
     for case in sys.argv[2:]:
@@ -31,7 +35,9 @@ def main() -> None:
         samples = output_of("perf", "script", "--force", "-i", data, "-F", "ip").split()
         places = (bisect(starts, int(sample, 16)) for sample in samples)
         hits = Counter(symbols[place - 1][1] if place else "(user)" for place in places)
-        rows = (f"{n / len(samples):6.1%} {name}" for name, n in hits.most_common(SHOWN))
+        rows = (
+            f"{n / len(samples):6.1%} {name}" for name, n in hits.most_common(SHOWN)
+        )
         readable = output_of("c++filt", text="\n".join(rows))
         print(f"{case}, {len(samples)} samples\n" + re.sub(r"\[\w{16}\]", "", readable))
 

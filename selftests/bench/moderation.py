@@ -17,7 +17,9 @@ HEADINGS = [
 
 def read(path: Path, kind: str) -> list[Record]:
     lines = (line.split() for line in path.read_text().splitlines())
-    return [dict(w.split("=") for w in words) for first, *words in lines if first == kind]
+    return [
+        dict(w.split("=") for w in words) for first, *words in lines if first == kind
+    ]
 
 
 def cells(phase: Record) -> list[str]:

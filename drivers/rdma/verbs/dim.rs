@@ -47,6 +47,15 @@ impl Dim {
         dim.prev_stats = Default::default();
     }
 
+    /// Goes to the first level of moderation, to see how that compares with what was last measured.
+    pub fn probe(&mut self) {
+        // SAFETY: Only this reaches the `dim`.
+        let dim = unsafe { &mut *self.0.get() };
+        dim.state = bindings::DIM_START_MEASURE as u8;
+        dim.tune_state = bindings::DIM_GOING_RIGHT as u8;
+        dim.profile_ix = 1;
+    }
+
     /// Reports one event and its completions. Returns the level of moderation to use from now on,
     /// where zero is none.
     pub fn sample(&mut self, completions: u64) -> usize {

@@ -11,6 +11,15 @@ use roce::Instant;
 /// DIM learns only from events, so it cannot notice silence. After this much, it starts again.
 const QUIET_NS: u64 = 10_000_000;
 
+/// DIM never leaves its first level for a load that is steady, even one that gains nothing there. So
+/// it also starts again after this many events in a row have each waited for one completion.
+const WASTED_EVENTS: u32 = 3;
+
+/// Nor does it try moderation for a load that is steady. So it is nudged once the unmoderated
+/// events that came close enough behind another to have shared it outnumber the rest by this many.
+const CROWDED_EVENTS: u32 = 512;
+const CROWDED_NS: u64 = PROFILES[1].1 as u64 * 1000;
+
 /// The count and the period in microseconds of each level.
 ///
 /// ib_core's own periods start at 1 µs, which suits a card. Here that is less than one message takes,
@@ -29,6 +38,9 @@ const PROFILES: [(u16, u16); Dim::LEVELS] = [
 
 pub(super) struct Adaptive {
     dim: Dim,
+    level: usize,
+    /// The count towards `WASTED_EVENTS`, or at level zero towards `CROWDED_EVENTS`.
+    streak: u32,
     /// The CQ's totals, and the time, at the last sample.
     events: u64,
     completions: u64,
@@ -39,6 +51,8 @@ impl Adaptive {
     pub(super) fn new() -> Result<Self> {
         Ok(Self {
             dim: Dim::new()?,
+            level: 0,
+            streak: 0,
             events: 0,
             completions: 0,
             sampled: Instant::default(),
@@ -60,10 +74,22 @@ impl Adaptive {
         if events == self.events {
             return None;
         }
-        if self.is_stale(now) {
+        let gathered = completions.wrapping_sub(self.completions);
+        self.streak = match self.level {
+            0 if now.since(self.sampled) < CROWDED_NS => self.streak.saturating_add(1),
+            0 => self.streak.saturating_sub(1),
+            _ if gathered <= 1 => self.streak.saturating_add(1),
+            _ => 0,
+        };
+        if self.is_stale(now) || (self.level != 0 && self.streak >= WASTED_EVENTS) {
             self.dim.restart();
+        } else if self.streak >= CROWDED_EVENTS {
+            self.dim.probe();
         }
-        let level = self.dim.sample(completions.wrapping_sub(self.completions));
+        let level = self.dim.sample(gathered);
+        if core::mem::replace(&mut self.level, level) != level {
+            self.streak = 0;
+        }
         let (count, period_us) = *PROFILES.get(level)?;
         (self.events, self.completions, self.sampled) = (events, completions, now);
         Some(Profile { count, period_us })
