@@ -127,6 +127,10 @@ impl Driver for Device {
     const CAPABILITIES: Capabilities = limits::CAPABILITIES;
     const COUNTERS: &'static [&'static CStr] = counters::NAMES;
 
+    fn gid_table_len() -> u16 {
+        crate::module_parameters::gids.value()
+    }
+
     fn new(link: Arc<Link>, netdev: &NetDevInfo) -> Result<Arc<Self>> {
         let device = try_pin_init!(Self {
             link,

@@ -14,6 +14,7 @@ pub(crate) const MAX_INLINE: u32 = 512;
 pub(crate) const MAX_CQE: u32 = (1 << 16) - 1;
 pub(crate) const MAX_RD_ATOMIC: u8 = 128;
 pub(crate) const MAX_FAST_REG_PAGES: u32 = 512;
+pub(crate) const GID_TABLE_LENS: core::ops::RangeInclusive<u16> = 4..=1024;
 pub(crate) const MAX_GROUPS: u32 = 8192;
 pub(crate) const MAX_GROUP_MEMBERS: u32 = 64;
 pub(crate) const MAX_MODERATION_COUNT: u16 = 4096;
@@ -54,7 +55,6 @@ pub(crate) const CAPABILITIES: Capabilities = Capabilities {
     max_group_members: MAX_GROUP_MEMBERS,
     max_moderation_count: MAX_MODERATION_COUNT,
     max_moderation_period: u16::MAX,
-    gid_table_len: 1024,
     // 134 ms: a softirq can wait behind a busy CPU.
     ack_delay: 15,
 };

@@ -50,6 +50,12 @@ module! {
     description: "RoCE v2 in software",
     license: "GPL v2",
     alias: ["rdma-link-roxide"],
+    params: {
+        gids: u16 {
+            default: 1024,
+            description: "Entries in each GID table; fewer make a link quicker to add",
+        },
+    },
 }
 
 rdma::switch! {
@@ -66,6 +72,10 @@ struct Roxide {
 
 impl kernel::Module for Roxide {
     fn init(module: &'static ThisModule) -> Result<Self> {
+        if !limits::GID_TABLE_LENS.contains(&module_parameters::gids.value()) {
+            pr_err!("gids must be in {:?}\n", limits::GID_TABLE_LENS);
+            return Err(EINVAL);
+        }
         Ok(Self {
             _links: Registration::new(module)?,
         })

@@ -44,7 +44,6 @@ pub struct Capabilities {
     pub max_group_members: u32,
     pub max_moderation_count: u16,
     pub max_moderation_period: u16,
-    pub gid_table_len: u16,
     /// The longest that an ACK may take: 4.096 µs times two to this power.
     pub ack_delay: u8,
 }
@@ -71,6 +70,9 @@ pub trait Driver: Receiver + Sized {
     const CAPABILITIES: Capabilities;
     /// The names of the port's counters.
     const COUNTERS: &'static [&'static CStr];
+
+    /// The size of each port's GID table, which must not change.
+    fn gid_table_len() -> u16;
 
     /// Makes the device of a new link.
     fn new(link: Arc<Link>, netdev: &NetDevInfo) -> Result<Arc<Self>>;
@@ -318,7 +320,7 @@ callbacks! {
         attr.max_mtu = bindings::IB_MTU_4096;
         attr.active_mtu = netdev.0.ib_mtu.max(bindings::IB_MTU_256);
         attr.phys_mtu = netdev.0.mtu;
-        attr.gid_tbl_len = D::CAPABILITIES.gid_table_len.into();
+        attr.gid_tbl_len = D::gid_table_len().into();
         attr.set_ip_gids(1);
         attr.port_cap_flags = bindings::IB_PORT_CM_SUP;
         attr.max_msg_sz = D::CAPABILITIES.max_message;
@@ -338,7 +340,7 @@ callbacks! {
         unsafe {
             out.write(bindings::ib_port_immutable {
                 pkey_tbl_len: 1,
-                gid_tbl_len: D::CAPABILITIES.gid_table_len.into(),
+                gid_tbl_len: D::gid_table_len().into(),
                 core_cap_flags: bindings::SHIM_PORT_ROCE_V2,
                 max_mad_size: bindings::IB_MGMT_MAD_SIZE,
             })
