@@ -10,7 +10,7 @@ cd "$CHECKOUT"
 
 LINTS=(spdx rustfmt shellcheck ruff mypy clippy-host clippy-kernel)
 # An emulated debug kernel is too slow to run every suite. KERNEL overrides these.
-DEBUG_SUITES=(pingpong reload lifetimes kmemleak tools wire)
+DEBUG_SUITES=(pingpong reload lifetimes kmemleak)
 COUNTED_SUITES=(dim)
 
 LOG=build/test.log
