@@ -60,6 +60,6 @@ build_debug() {
 tools=$({ echo "$RELEASE"; rustc --version; gcc-14 --version; bindgen --version; } | digest -)
 step source "$tools" "unpacking Linux $RELEASE (about 1 minute)" unpack
 case $1 in
-stock) step stock "$tools" "preparing the stock kernel's tree (about 3 minutes)" prepare_stock ;;
-debug) step debug "$tools $(digest "$FRAGMENT")" "building the debug kernel (about 25 minutes)" build_debug ;;
+stock) step stock "$tools" "preparing the stock kernel's tree (about 5 minutes)" prepare_stock ;;
+debug) step debug "$tools $(digest "$FRAGMENT")" "building the debug kernel (about 40 minutes on two cores)" build_debug ;;
 esac
