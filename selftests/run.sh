@@ -13,7 +13,8 @@ LINTS=(spdx rustfmt shellcheck ruff mypy clippy-host clippy-kernel)
 DEBUG_SUITES=(pingpong reload lifetimes kmemleak)
 COUNTED_SUITES=(dim)
 
-LOG=build/test.log
+LOG=$(mktemp)
+trap 'rm -f "$LOG"' EXIT
 passed=0 failed=0 skipped=0
 
 lint() {
@@ -69,7 +70,6 @@ if (($# == 0)); then
 	done
 fi
 
-mkdir -p build
 debug=() stock=() counted=()
 for name in "${names[@]}"; do
 	if [[ $name == lint ]]; then
