@@ -171,7 +171,6 @@ impl Access {
     pub const ZERO_BASED: Self = Self(1 << 5);
     pub const ON_DEMAND: Self = Self(1 << 6);
     pub const FLUSH_GLOBAL: Self = Self(1 << 8);
-    pub const FLUSH_PERSISTENT: Self = Self(1 << 9);
 
     /// Whether the set has every right in `wanted`.
     #[inline]
