@@ -11,6 +11,13 @@ SOURCE=$CACHE/linux
 FRAGMENT=$CHECKOUT/virtme-config/debug.config
 BUILD=$CACHE/${1-}
 
+# Code that never touches a driver's objects, and in which an emulated guest
+# spends most of its time: booting, starting programs and unwinding stacks.
+UNCHECKED='arch/% crypto/% fs/% init/% ipc/% mm/% security/% net/9p/% lib/zstd/%'
+UNCHECKED+=' drivers/acpi/% drivers/char/% drivers/pci/% drivers/tty/% drivers/virtio/%'
+UNCHECKED+=' kernel/cgroup/% kernel/events/% kernel/irq/% kernel/module/% kernel/printk/%'
+UNCHECKED+=' kernel/sched/% kernel/extable kernel/kallsyms kernel/stacktrace'
+
 kmake() {
 	make -C "$SOURCE" O="$BUILD" -j"$(nproc)" "$@"
 }
@@ -46,6 +53,9 @@ prepare_stock() {
 build_debug() {
 	local lost
 
+	# Kbuild expands this in each folder, unless that folder's Makefile sets it.
+	export KASAN_SANITIZE="\$(if \$(filter $UNCHECKED,\$(obj)/\$(target-stem)),n)"
+
 	mkdir -p "$BUILD"
 	kmake CC=clang KCONFIG_ALLCONFIG="$FRAGMENT" allnoconfig
 	lost=$(grep ^CONFIG_ "$FRAGMENT" | grep -vxFf "$BUILD/.config" || true)
@@ -61,5 +71,5 @@ tools=$({ echo "$RELEASE"; rustc --version; gcc-14 --version; bindgen --version;
 step source "$tools" "unpacking Linux $RELEASE (about 1 minute)" unpack
 case $1 in
 stock) step stock "$tools" "preparing the stock kernel's tree (about 5 minutes)" prepare_stock ;;
-debug) step debug "$tools $(digest "$FRAGMENT")" "building the debug kernel (about 40 minutes on two cores)" build_debug ;;
+debug) step debug "$tools $(digest "$FRAGMENT" - <<<"$UNCHECKED")" "building the debug kernel (about 15 minutes on two cores)" build_debug ;;
 esac
