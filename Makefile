@@ -6,9 +6,10 @@ BUILD ?= build/host
 
 # Runs a command in the test bed's Debian root, where this folder is /roxide.
 enter := virtme-config/enter.sh
-guest = env KERNEL='$(KERNEL)' COUNTED='$(COUNTED)' TIMEOUT='$(TIMEOUT)' NICS='$(NICS)' virtme-config/vm.sh
+guest = env KERNEL='$(KERNEL)' COUNTED='$(COUNTED)' TIMEOUT='$(TIMEOUT)' NICS='$(NICS)' \
+	PROVIDER='$(PROVIDER)' virtme-config/vm.sh
 
-.PHONY: all modules guest-modules vm demo test test-host bench profile clean help
+.PHONY: all modules guest-modules vm demo test test-host soak bench profile clean help
 .NOTPARALLEL:
 MAKEFLAGS += --no-print-directory
 
@@ -43,6 +44,9 @@ test:
 test-host:
 	@$(enter) cargo test --locked --target-dir build/cargo
 
+soak:
+	@$(enter) selftests/soak.sh
+
 bench: guest-modules
 	@$(enter) env FILTER='$(FILTER)' selftests/bench/run.sh
 
@@ -60,8 +64,10 @@ help:
 	@echo 'make demo         move data between two namespaces in a virtual machine'
 	@echo 'make test         run the linters and every test; TESTS="name ..." picks some'
 	@echo 'make test-host    run only the tests that need no virtual machine'
+	@echo 'make soak         the long form of the fault, teardown and fuzz tests'
 	@echo 'make bench        compare with rxe; FILTER=regex picks cases'
 	@echo 'make profile      show where the time goes in a benchmark; CASE=name picks it'
 	@echo 'make vm           a shell in the virtual machine, or with SCRIPT=file run that there'
 	@echo '                  [KERNEL=stock|debug] [COUNTED=1] [TIMEOUT=seconds] [NICS=1]'
+	@echo '                  [PROVIDER=stock|roxide]'
 	@echo 'make clean        remove what was built here, but not the cache'

@@ -1,20 +1,39 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The user ABI, which is that of `<rdma/rdma_user_rxe.h>`. Only the fields in use are named.
+//! The user ABI: that of `<rdma/rdma_user_rxe.h>`, and the extension that our own provider asks
+//! for. Only the fields in use are named. The provider is built from this file too, and
+//! `Documentation/abi.md` explains it.
 
-use kernel::prelude::*;
-use zerocopy_derive::Immutable;
+use zerocopy_derive::{FromBytes, Immutable, IntoBytes};
 
 pub(crate) const VERSION: u32 = 2;
+
+/// The device's `hca_type` in sysfs, which tells it from one of rxe's.
+pub(crate) const HCA_TYPE: &str = "roxide";
+
+/// What a [`ContextRequest`] starts with.
+pub(crate) const EXTENSION_MAGIC: u32 = u32::from_le_bytes(*b"roxi");
+
+/// The versions of the extension that are described here.
+pub(crate) const EXTENSION_VERSIONS: core::ops::RangeInclusive<u32> = 1..=1;
 
 /// Where things are in a ring's mapping.
 pub(crate) mod ring {
     pub(crate) const LOG2_ENTRY_SIZE: usize = 0;
     pub(crate) const INDEX_MASK: usize = 4;
+    /// The `IBV_QPS_*` state, in the rings of a QP.
+    pub(crate) const QP_STATE: usize = 8;
     pub(crate) const PRODUCER: usize = 128;
     pub(crate) const CONSUMER: usize = 256;
     pub(crate) const ENTRIES: usize = 384;
 }
+
+/// The flags of a [`CreateCqRequest`]. With neither, the module's `user_dim` decides.
+pub(crate) const CQ_WITH_DIM: u32 = 1 << 0;
+pub(crate) const CQ_WITHOUT_DIM: u32 = 1 << 1;
+
+/// The flag of a [`CreateQpRequest`]: the kernel watches the send ring's producer index.
+pub(crate) const QP_MEMORY_DOORBELL: u32 = 1 << 0;
 
 /// Where the [`DataInfo`] of a send entry and of a receive entry is. SGEs or inline data follow it.
 pub(crate) const SEND_DATA_INFO: usize = 184;
@@ -22,6 +41,19 @@ pub(crate) const RECEIVE_DATA_INFO: usize = 16;
 
 /// `IBV_WC_WITH_INV`.
 pub(crate) const CQE_WITH_INVALIDATE: u32 = 1 << 3;
+
+/// Where a completion entry has the word that is written last, and its [`Stamps`].
+pub(crate) const CQE_LAST_WORD: usize = 44;
+pub(crate) const CQE_STAMPS: usize = size_of::<Cqe>();
+
+/// The bits of [`Cqe::marks`]. The owner bit is set on the ring's first lap, and flips with each.
+pub(crate) const CQE_OWNER: u8 = 1 << 0;
+/// The device's clock is the NIC's, but the NIC did not make this stamp.
+pub(crate) const CQE_STAMP_CONVERTED: u8 = 1 << 1;
+
+/// The values of [`ClockResponse::source`].
+pub(crate) const CLOCK_SOFTWARE: u32 = 0;
+pub(crate) const CLOCK_HARDWARE: u32 = 1;
 
 macro_rules! layouts {
     ($($(#[$doc:meta])* struct $name:ident { $($field:ident: $type:ty,)* })*) => {$(
@@ -39,6 +71,34 @@ layouts! {
     struct MapInfo {
         offset: u64,
         size: u32,
+        reserved: u32,
+    }
+
+    struct ContextRequest {
+        magic: u32,
+        version: u32,
+    }
+
+    /// The versions that the module has. It is written even if the request is then refused.
+    struct ContextResponse {
+        oldest: u32,
+        newest: u32,
+    }
+
+    /// The driver's part of the answer to an extended device query.
+    struct ClockResponse {
+        ticks: u64,
+        source: u32,
+        reserved: u32,
+    }
+
+    struct CreateCqRequest {
+        flags: u32,
+        reserved: u32,
+    }
+
+    struct CreateQpRequest {
+        flags: u32,
         reserved: u32,
     }
 
@@ -140,9 +200,13 @@ layouts! {
         service_level: u8,
         path_bits: u8,
         port: u8,
-        padding: u8,
+        marks: u8,
+    }
+
+    struct Stamps {
+        ticks: u64,
+        wallclock_ns: u64,
     }
 }
 
-static_assert!(size_of::<Cqe>() == 48);
-static_assert!(size_of::<DataInfo>() == 24);
+const _: () = assert!(size_of::<Cqe>() == 48 && size_of::<DataInfo>() == 24);
