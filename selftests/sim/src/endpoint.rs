@@ -83,7 +83,9 @@ impl Endpoint {
                 break;
             }
             if let Ok(packet) = Packet::parse(&self.inbox[0]) {
-                let outcome = self.qp.receive(&mut self.host, now, &packet, || Self::GRH);
+                let outcome = bounded(&mut self.host, 0, |host| {
+                    self.qp.receive(host, now, &packet, || Self::GRH)
+                });
                 self.stalled = outcome.is_err();
             }
             if !self.stalled {
@@ -92,11 +94,23 @@ impl Endpoint {
         }
 
         let host = &mut self.host;
-        self.due = self.qp.run(host, now, self.budget) == Progress::More;
+        let progress = bounded(host, self.budget, |host| {
+            self.qp.run(host, now, self.budget)
+        });
+        self.due = progress == Progress::More;
         assert!(host.nic.queue.len() <= 2 * self.budget as usize + 1);
         assert!(self.qp.deadline().is_none_or(|deadline| deadline > now));
         if std::mem::take(&mut host.pager.wanted) {
             host.pager.fetching.get_or_insert(now.plus(PAGE_FETCH));
         }
     }
+}
+
+/// Makes a call into the engine, whose work must be in proportion to its `budget` and to the
+/// requests that are under way, and not to what a packet says or to the depth of a queue.
+fn bounded<T>(host: &mut Machine, budget: u32, call: impl FnOnce(&mut Machine) -> T) -> T {
+    let limit = host.calls + 8 * (budget as usize + 1) + 2 * host.fetched;
+    let outcome = call(host);
+    assert!(host.calls <= limit, "one call did too much");
+    outcome
 }

@@ -8,6 +8,7 @@
 mod endpoint;
 mod machine;
 mod memory;
+pub mod model;
 mod network;
 mod nic;
 mod pair;

@@ -6,7 +6,7 @@ use crate::memory::{Effect, Pager, Region, ALL_RIGHTS, KEY, MEMORY};
 use crate::nic::Nic;
 use crate::work::{pattern, Work};
 use fastrand::Rng;
-use roce::{Event, Incident, Observer, Queues, Received, Request, Status};
+use roce::{Event, Incident, Observer, Operation, Queues, Received, Request, Status};
 use std::collections::VecDeque;
 
 /// A completed request.
@@ -25,11 +25,20 @@ pub struct Delivery {
 pub(crate) struct Receive {
     pub(crate) buffer: Vec<u8>,
     pub(crate) denied: bool,
+    /// The end of the latest store. There is no gap before it.
+    pub(crate) filled: usize,
 }
 
 pub struct Machine {
     pub(crate) rng: Rng,
     pub(crate) requests: VecDeque<Work>,
+    /// How many requests the engine has seen, and the most that it may see at once.
+    pub(crate) fetched: usize,
+    pub depth: usize,
+    /// The bytes of the oldest request's buffer that responses have filled.
+    pub(crate) answered: usize,
+    /// How often the engine has asked for a request or for the wire, as each of its loops must.
+    pub(crate) calls: usize,
     receives: VecDeque<Receive>,
     pub(crate) held: Option<Receive>,
     pub shared_receives: bool,
@@ -50,13 +59,21 @@ pub struct Machine {
 
 impl Machine {
     pub(crate) fn new(side: usize, seed: u64) -> Self {
+        // Repeating is quicker than drawing every byte, and with a prime period a shift still shows.
+        const PERIOD: u32 = 4099;
+        let mut memory = pattern(!seed, PERIOD).repeat(MEMORY.div_ceil(PERIOD) as usize);
+        memory.truncate(MEMORY as usize);
         Self {
             rng: Rng::with_seed(seed),
             requests: VecDeque::new(),
+            fetched: 0,
+            depth: 256,
+            answered: 0,
+            calls: 0,
             receives: VecDeque::new(),
             held: None,
             shared_receives: false,
-            memory: pattern(!seed, MEMORY),
+            memory,
             regions: vec![Region::new(KEY, ALL_RIGHTS)],
             pager: Pager::default(),
             nic: Nic::new(side),
@@ -74,6 +91,7 @@ impl Machine {
         self.receives.push_back(Receive {
             buffer: vec![0; size as usize],
             denied: false,
+            filled: 0,
         });
     }
 
@@ -102,11 +120,25 @@ impl Machine {
 
 impl Queues for Machine {
     fn request(&mut self, index: u32) -> Option<Request> {
-        self.requests.get(index as usize).map(|work| work.request)
+        let index = index as usize;
+        self.calls += 1;
+        assert!(index <= self.fetched, "a request was skipped");
+        let work = self.requests.get(index).filter(|_| index < self.depth)?;
+        self.fetched = self.fetched.max(index + 1);
+        Some(work.request)
     }
 
     fn complete_request(&mut self, status: Status) {
-        let Work { buffer, .. } = self.requests.pop_front().expect("no request to complete");
+        self.fetched = self.fetched.checked_sub(1).expect("no request to complete");
+        let Work {
+            request, buffer, ..
+        } = self.requests.pop_front().unwrap();
+        let answered = std::mem::take(&mut self.answered);
+        match (status, request.operation) {
+            (Status::Success, Operation::Read { .. }) => assert_eq!(answered, buffer.len()),
+            (Status::Success, Operation::Atomic { .. }) => assert_eq!(answered, 8),
+            _ => {}
+        }
         self.done.push(Done { status, buffer });
     }
 
@@ -118,12 +150,16 @@ impl Queues for Machine {
     }
 
     fn complete_receive(&mut self, received: &Received) {
-        let buffer = self.held.take().expect("no receive to complete").buffer;
+        let Receive { buffer, filled, .. } = self.held.take().expect("no receive to complete");
         let mut data = Vec::new();
         if received.status == Status::Success {
             self.effects.push(Effect::Received);
             if !received.by_write {
-                data.extend(&buffer[..received.length as usize]);
+                assert_eq!(
+                    received.length as usize, filled,
+                    "stale bytes were received"
+                );
+                data.extend(&buffer[..filled]);
             }
         }
         let received = *received;

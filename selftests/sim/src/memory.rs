@@ -123,8 +123,10 @@ impl Memory for Machine {
 
     fn write_receive(&mut self, offset: u32, data: &[u8]) -> Result<(), Fault> {
         self.touch(self.held.as_ref().expect("no receive is held").denied)?;
-        let buffer = &mut self.held.as_mut().unwrap().buffer;
-        buffer[offset as usize..][..data.len()].copy_from_slice(data);
+        let (held, offset) = (self.held.as_mut().unwrap(), offset as usize);
+        assert!(offset <= held.filled, "a receive has a hole");
+        held.buffer[offset..][..data.len()].copy_from_slice(data);
+        held.filled = offset + data.len();
         Ok(())
     }
 
@@ -135,7 +137,9 @@ impl Memory for Machine {
             work.request.operation,
             Operation::Read { .. } | Operation::Atomic { .. }
         ));
-        work.buffer[offset as usize..][..data.len()].copy_from_slice(data);
+        assert_eq!(offset as usize, self.answered, "a response is out of place");
+        work.buffer[self.answered..][..data.len()].copy_from_slice(data);
+        self.answered += data.len();
         Ok(())
     }
 

@@ -92,6 +92,7 @@ impl Machine {
 
 impl Wire for Machine {
     fn transmit(&mut self, train: &Train) -> Result<u32, Unsent> {
+        self.calls += 1;
         if self.nic.now < self.nic.stopped_until || self.rng.f32() < self.nic.congestion {
             return Err(Unsent::Busy);
         }

@@ -2,9 +2,9 @@
 
 //! Two endpoints, their network and the clock.
 
-use crate::{Endpoint, Network, ALL_RIGHTS, MS};
-use roce::wire::Transport;
-use roce::{Attributes, Incident, Instant, Mtu, Psn, Reply, State};
+use crate::{Effect, Endpoint, Network, ALL_RIGHTS, MS};
+use roce::wire::{Kind, Packet, Transport};
+use roce::{Access, Attributes, Incident, Instant, Mtu, Psn, Reply, State};
 use std::ops::{Index, IndexMut};
 
 pub const A: usize = 0;
@@ -90,6 +90,23 @@ impl Pair {
         let end = self.now.plus(nanoseconds);
         self.run_until(end);
         self.now = self.now.max(end);
+    }
+
+    /// Checks that `side` has changed and disclosed only what its QP offers.
+    pub fn assert_within_rights(&self, side: usize) {
+        let offered = self[side].qp.attributes().access;
+        for effect in &self[side].host.effects {
+            match effect {
+                Effect::Stored { .. } => assert!(offered.allows(Access::REMOTE_WRITE)),
+                Effect::Atomic { .. } => assert!(offered.allows(Access::REMOTE_ATOMIC)),
+                Effect::Invalidated(_) | Effect::Received => {}
+            }
+        }
+        let disclosed = (self.network.sent_by(side)).any(|seen| {
+            seen.header.kind == Kind::ReadResponse
+                && !Packet::parse(&seen.bytes).unwrap().payload.is_empty()
+        });
+        assert!(!disclosed || offered.allows(Access::REMOTE_READ));
     }
 
     fn run_until(&mut self, end: Instant) {

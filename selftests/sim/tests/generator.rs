@@ -2,10 +2,10 @@
 
 //! Random work and random conditions.
 
-use crate::model::Model;
 use fastrand::Rng;
 use roce::wire::Trailer;
-use roce::{Mtu, Operation, Psn};
+use roce::{Mtu, Psn};
+use sim::model::Model;
 use sim::work::*;
 use sim::{Pair, Weather, A, B, MEMORY, US};
 
@@ -49,6 +49,7 @@ pub fn vary(rng: &mut Rng, pair: &mut Pair) -> Mtu {
         end.qp.attributes_mut().mtu = mtu;
         end.budget = pick(rng, &[1, 2, 7, 64, 1024]);
         end.batch = pick(rng, &[1, 3, 64, usize::MAX]);
+        end.host.depth = pick(rng, &[1, 3, 256, 256]);
         end.host.nic.max_packets = pick(rng, &[0, 1, 2, 5, 64]);
         end.host.nic.max_bytes = pick(rng, &[0, 1000, 9000, 65_000]);
         end.host.nic.congestion = pick(rng, &[0.0, 0.0, 0.02, 0.2]);
@@ -93,29 +94,32 @@ pub fn reliable_work(rng: &mut Rng, mtu: Mtu, model: &Model) -> Work {
         12 => flush(address, length),
         _ => local(),
     };
-    let mut work = season(rng, work);
-    work.request.fence |= could_overtake_a_read(&work, model);
-    work
+    season(rng, work)
 }
 
-/// The verbs let a READ see what later requests store, unless they are fenced.
-fn could_overtake_a_read(work: &Work, model: &Model) -> bool {
-    use Operation::*;
-    let (Write { address, .. } | Atomic { address, .. } | AtomicWrite { address, .. }) =
-        work.request.operation
-    else {
-        return false;
+/// SENDs or WRITEs of one packet and one size, as in a test of message rate, with an odd one now
+/// and then. Some runs are longer than the window.
+pub fn run_of_small_messages(rng: &mut Rng, mtu: Mtu) -> Vec<Work> {
+    let kind = |rng: &mut Rng| {
+        let length = pick(rng, &[0, 1, 2, 8, 61, 64, 64, mtu.bytes()]);
+        let work = if rng.bool() {
+            send(length)
+        } else {
+            write(rng.u64(..1024), length)
+        };
+        work.with(immediate(rng))
     };
-    let end = address + u64::from(work.request.length);
-    for earlier in model.promises.iter().rev().map(|p| p.work.request) {
-        if let Read { address: start, .. } = earlier.operation {
-            if start < end && address < start + u64::from(earlier.length) {
-                return true;
-            }
+    let usual = kind(rng);
+    let count = pick(rng, &[2, 3, 5, 17, 70, 300]);
+    let message = |_| {
+        if one_in(rng, 16) {
+            let odd = kind(rng);
+            return season(rng, odd);
         }
-        if earlier.fence {
-            break;
-        }
-    }
-    false
+        let mut work = usual.clone();
+        rng.fill(&mut work.buffer);
+        work.request.solicited = rng.bool();
+        work
+    };
+    (0..count).map(message).collect()
 }

@@ -3,7 +3,6 @@
 //! The protocol engine's tests.
 
 mod generator;
-mod model;
 mod scenario;
 
 mod moderation;

@@ -4,12 +4,12 @@
 //! panics at a store outside a receive or a request's buffer.
 
 use crate::generator::{near_the_wrap, one_in, pick, reliable_work, season, vary};
-use crate::model::Model;
 use fastrand::Rng;
-use roce::wire::{Kind, Packet, Transport};
+use roce::wire::{Packet, Transport};
 use roce::{Access, Mtu, State};
+use sim::model::Model;
 use sim::work::*;
-use sim::{for_each_seed, Effect, Pair, A, B, MS, QKEY, US};
+use sim::{for_each_seed, Pair, A, B, MS, QKEY, US};
 
 fn mangle(rng: &mut Rng, bytes: &mut Vec<u8>) {
     let in_headers = rng.usize(..bytes.len().min(44));
@@ -67,22 +67,6 @@ fn templates(rng: &mut Rng, transport: Transport, mtu: Mtu) -> Vec<Vec<u8>> {
     capture.into_iter().map(|seen| seen.bytes).collect()
 }
 
-fn assert_within_rights(pair: &Pair, side: usize) {
-    let offered = pair[side].qp.attributes().access;
-    for effect in &pair[side].host.effects {
-        match effect {
-            Effect::Stored { .. } => assert!(offered.allows(Access::REMOTE_WRITE)),
-            Effect::Atomic { .. } => assert!(offered.allows(Access::REMOTE_ATOMIC)),
-            Effect::Invalidated(_) | Effect::Received => {}
-        }
-    }
-    let disclosed = (pair.network.sent_by(side)).any(|seen| {
-        seen.header.kind == Kind::ReadResponse
-            && !Packet::parse(&seen.bytes).unwrap().payload.is_empty()
-    });
-    assert!(!disclosed || offered.allows(Access::REMOTE_READ));
-}
-
 #[test]
 fn mangled_packets_cause_no_panic_no_hang_and_no_access_without_the_right() {
     use Transport::*;
@@ -115,7 +99,7 @@ fn mangled_packets_cause_no_panic_no_hang_and_no_access_without_the_right() {
         }
         pair.settle();
         for side in [A, B] {
-            assert_within_rights(&pair, side);
+            pair.assert_within_rights(side);
             assert_eq!(pair[side].host.done.len(), posted[side], "work is stuck");
         }
     });

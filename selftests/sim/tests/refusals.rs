@@ -166,6 +166,19 @@ fn a_stray_duplicate_of_a_read_may_outlive_its_region() {
 }
 
 #[test]
+fn a_retried_read_whose_region_has_gone_fails_and_gets_no_data() {
+    let mut pair = rc();
+    pair.network.lose_once(|h| h.kind == Kind::ReadResponse);
+    pair[A].post([read(0, 8)]);
+    pair.run_for(MS);
+    pair[B].host.regions.clear();
+    pair.settle();
+    let statuses = pair[A].host.statuses();
+    assert!(matches!(statuses[..], [RemoteAccess | RetryExceeded]));
+    assert_eq!(pair[A].host.done[0].buffer, pattern(0, 8));
+}
+
+#[test]
 fn a_response_of_the_wrong_kind_or_length_is_a_bad_response() {
     for other in [fetch_add(0, 1), read(0, 4), read(0, 300)] {
         let mut pair = rc();

@@ -2,11 +2,11 @@
 
 //! Seeded RC traffic in both directions, held to the model.
 
-use crate::generator::{near_the_wrap, one_in, pick, reliable_work, vary};
-use crate::model::{successes, Model};
+use crate::generator::{near_the_wrap, one_in, pick, reliable_work, run_of_small_messages, vary};
 use fastrand::Rng;
 use roce::wire::{Trailer, Transport};
 use roce::{Event, Key, Mtu, Operation, Psn, Reply, State, Status};
+use sim::model::{successes, Model};
 use sim::work::*;
 use sim::{for_each_seed, Pair, Region, Weather, A, ALL_RIGHTS, B, MEMORY, MS, US};
 
@@ -52,6 +52,18 @@ impl<'a> Schedule<'a> {
         work
     }
 
+    fn post(&mut self, side: usize, mut work: Work) {
+        work.request.fence |= self.models[side].could_overtake_a_read(&work);
+        self.models[side].apply(&work);
+        self.pair[side].post([work]);
+    }
+
+    fn post_run(&mut self, side: usize) {
+        for work in run_of_small_messages(self.rng, self.mtu) {
+            self.post(side, work);
+        }
+    }
+
     fn post_receives(&mut self, sender: usize) {
         let deliveries = &self.models[sender].deliveries;
         let receiver = &mut self.pair[1 - sender];
@@ -69,15 +81,27 @@ impl<'a> Schedule<'a> {
     fn traffic(&mut self) {
         for _ in 0..self.rng.u32(..30) {
             let side = self.rng.usize(..2);
-            let work = self.valid_work(side);
-            self.models[side].apply(&work);
-            self.pair[side].post([work]);
+            if one_in(self.rng, 40) {
+                self.post_run(side);
+            } else {
+                let work = self.valid_work(side);
+                self.post(side, work);
+            }
             if !one_in(self.rng, 3) {
                 self.post_receives(side);
             }
             if one_in(self.rng, 3) {
                 let longest = pick(self.rng, &[US, 30 * US, 300 * US, 5 * MS]);
                 self.pair.run_for(self.rng.u64(..longest));
+            }
+        }
+    }
+
+    /// Lets each QP that is not in error send.
+    fn resume(&mut self) {
+        for side in [A, B] {
+            if self.pair[side].qp.state() != State::Error {
+                self.pair[side].set_state(State::ReadyToSend);
             }
         }
     }
@@ -219,6 +243,71 @@ fn a_qp_moved_to_error_flushes_and_its_peer_gives_up() {
         let [a, b] = schedule.finish_in_error(A, 0);
         assert!(matches!(a, None | Some((_, Status::Flushed))));
         assert!(matches!(b, None | Some((_, Status::RetryExceeded))));
+    });
+}
+
+#[test]
+fn no_run_of_state_changes_and_stoppages_costs_a_request() {
+    schedules(200, |schedule| {
+        let late = schedule.rng.usize(..2);
+        schedule.pair[late].set_state(State::ReadyToReceive);
+        for _ in 0..4 {
+            schedule.traffic();
+            let rng = &mut *schedule.rng;
+            let stopped_until = schedule.pair.now.plus(rng.u64(..MS));
+            let end = &mut schedule.pair[rng.usize(..2)];
+            match end.qp.state() {
+                _ if one_in(rng, 4) => end.host.nic.stopped_until = stopped_until,
+                State::ReadyToSend => end.set_state(State::SendDrain),
+                _ => end.set_state(State::ReadyToSend),
+            }
+        }
+        schedule.resume();
+        schedule.finish_cleanly();
+    });
+}
+
+#[test]
+fn whatever_goes_wrong_each_request_completes_once_and_with_a_status_that_fits() {
+    schedules(300, |schedule| {
+        schedule.pair.merciful = false;
+        for side in [A, B] {
+            let (rng, end) = (&mut *schedule.rng, &mut schedule.pair[side]);
+            let attributes = end.qp.attributes_mut();
+            attributes.timeout = pick(rng, &[1, 10, 12]);
+            attributes.retry_count = pick(rng, &[0, 1, 3, 7, 7]);
+            attributes.rnr_retry = pick(rng, &[0, 2, 6, 7, 7]);
+        }
+        let mut revoked = [false; 2];
+        for _ in 0..3 {
+            schedule.traffic();
+            let (rng, pair) = (&mut *schedule.rng, &mut *schedule.pair);
+            let (side, later) = (rng.usize(..2), pair.now.plus(rng.u64(..300 * MS)));
+            match rng.u32(..8) {
+                0 => pair.network.lose = Box::new(move |seen| seen.from == side && seen.at < later),
+                1 => pair[side].host.nic.stopped_until = later,
+                2 => pair[side].set_state(State::Error),
+                3 if pair[side].qp.state() == State::ReadyToSend => {
+                    pair[side].set_state(State::SendDrain)
+                }
+                4 => {
+                    pair[side].host.regions.clear();
+                    revoked[side] = true;
+                }
+                _ => {}
+            }
+        }
+        schedule.resume();
+        for (side, failure) in schedule.finish_in_error(A, 0).into_iter().enumerate() {
+            match failure.map(|(_, status)| status) {
+                None | Some(Status::Flushed | Status::RetryExceeded) => {}
+                Some(Status::RnrRetryExceeded) => {
+                    assert_ne!(schedule.pair[side].qp.attributes().rnr_retry, 7)
+                }
+                Some(Status::RemoteAccess) => assert!(revoked[1 - side]),
+                Some(status) => panic!("nothing explains {status:?}"),
+            }
+        }
     });
 }
 

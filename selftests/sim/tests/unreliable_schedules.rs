@@ -2,11 +2,11 @@
 
 //! Seeded UC and UD traffic: a message may be lost, but never damaged or invented.
 
-use crate::generator::{immediate, length, near_the_wrap, season, vary};
-use crate::model::Model;
+use crate::generator::{immediate, length, near_the_wrap, one_in, season, vary};
 use fastrand::Rng;
 use roce::wire::{Trailer, Transport};
 use roce::{Mtu, State, Status};
+use sim::model::Model;
 use sim::work::*;
 use sim::{for_each_seed, Effect, Pair, Weather, A, B, MEMORY, QKEY, US};
 
@@ -25,22 +25,40 @@ fn message(rng: &mut Rng, transport: Transport, pair: &Pair, mtu: Mtu, number: u
     season(rng, if plain { work } else { work.with(numbered) })
 }
 
+/// Takes A through the send-error state, in which `valid` work is flushed. Gives the statuses due.
+fn fail_and_recover(rng: &mut Rng, pair: &mut Pair, valid: Work) -> [Status; 2] {
+    let (bad, status) = match rng.bool() {
+        true => (valid.clone().denied(), Status::LocalProtection),
+        false => (read(0, 1), Status::LocalOperation),
+    };
+    pair[A].post([bad, valid]);
+    pair.settle();
+    assert_eq!(pair[A].qp.state(), State::SendError);
+    pair[A].set_state(State::ReadyToSend);
+    [status, Status::Flushed]
+}
+
 fn schedule(rng: &mut Rng, transport: Transport) {
     let mut pair = Pair::seeded(transport, rng.u64(..));
     pair.reconnect(rng.u64(..), near_the_wrap(rng));
     let mtu = vary(rng, &mut pair);
     let mut model = Model::new(&pair[A], &pair[B]);
+    let mut expected = Vec::new();
     for number in 0..MESSAGES {
         let work = message(rng, transport, &pair, mtu, number);
         model.apply(&work);
         pair[B].host.post_receive(MEMORY);
-        pair[A].post([work]);
+        pair[A].post([work.clone()]);
+        expected.push(Status::Success);
         pair.run_for(rng.u64(..20 * US));
+        if one_in(rng, 20) {
+            expected.extend(fail_and_recover(rng, &mut pair, work));
+        }
     }
     pair.settle();
 
     let (network, receiver) = (&pair.network, &pair[B].host);
-    assert_eq!(pair[A].host.statuses(), [Status::Success; MESSAGES]);
+    assert_eq!(pair[A].host.statuses(), expected);
     assert_eq!(pair[B].qp.state(), State::ReadyToSend);
     assert_eq!(network.sent_by(B).count(), 0);
     if network.weather == Weather::default() {

@@ -3,10 +3,10 @@
 //! What the verbs promise of a send queue: its requests take effect at the peer once each and in
 //! order. The model knows nothing of packets.
 
+use crate::work::Work;
+use crate::{Delivery, Effect, Endpoint};
 use roce::wire::{Atomic, Trailer};
 use roce::{Operation, Qpn, Received, Status};
-use sim::work::Work;
-use sim::{Delivery, Effect, Endpoint};
 
 /// What one request must have brought about by the time it succeeds.
 pub struct Promise {
@@ -40,6 +40,28 @@ impl Model {
 
     pub fn word(&self, address: u64) -> u64 {
         u64::from_ne_bytes(*self.memory[address as usize..].first_chunk().unwrap())
+    }
+
+    /// The verbs let a READ see what later requests store, unless they are fenced.
+    pub fn could_overtake_a_read(&self, work: &Work) -> bool {
+        use Operation::*;
+        let (Write { address, .. } | Atomic { address, .. } | AtomicWrite { address, .. }) =
+            work.request.operation
+        else {
+            return false;
+        };
+        let end = address + u64::from(work.request.length);
+        for earlier in self.promises.iter().rev().map(|p| p.work.request) {
+            if let Read { address: start, .. } = earlier.operation {
+                if start < end && address < start + u64::from(earlier.length) {
+                    return true;
+                }
+            }
+            if earlier.fence {
+                break;
+            }
+        }
+        false
     }
 
     pub fn apply(&mut self, work: &Work) {
