@@ -1,8 +1,8 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 # modules.sh stock|debug [MAKE-ARGUMENT...]
-# Builds the modules for a guest kernel, and that kernel first if need be.
-# Runs inside the root.
+# Builds the modules for a guest kernel, that kernel first if need be, and the
+# provider. Runs inside the root.
 
 # shellcheck source=virtme-config/lib.sh
 source "$(dirname "$0")/lib.sh"
@@ -21,3 +21,5 @@ mkdir -p "$CHECKOUT/build/$kernel/modules"
 for module in "$CHECKOUT/build/$kernel"/*.ko; do
 	strip --strip-debug -o "$CHECKOUT/build/$kernel/modules/${module##*/}" "$module"
 done
+
+"$CHECKOUT/virtme-config/provider.sh"

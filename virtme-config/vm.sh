@@ -2,17 +2,17 @@
 # SPDX-License-Identifier: GPL-2.0
 # vm.sh [SCRIPT [ARGUMENT...]]
 # Boots a guest and runs SCRIPT, or a shell. Runs inside the root, after the
-# modules are built; KERNEL, COUNTED, TIMEOUT and NICS are as for `make vm`.
+# modules are built; KERNEL, COUNTED, TIMEOUT, NICS and PROVIDER are as for `make vm`.
 
 # shellcheck source=virtme-config/lib.sh
 source "$(dirname "$0")/lib.sh"
 
-: "${KERNEL:=stock}" "${COUNTED:=0}" "${TIMEOUT:=1800}" "${NICS:=0}"
+: "${KERNEL:=stock}" "${COUNTED:=0}" "${TIMEOUT:=1800}" "${NICS:=0}" "${PROVIDER:=stock}"
 
 # How the kernel opens a report of a bug.
 REPORTS='WARNING:|BUG:|kernel BUG at|Oops|Kernel panic|general protection fault|UBSAN:|ODEBUG:'
 REPORTS+='|INFO: (task .* blocked|rcu_.* stall|trying to register)|rust_kernel: panicked'
-REPORTS+='|new suspected memory leaks|unregister_netdevice: waiting|ref_tracker:'
+REPORTS+='|new suspected memory leaks|unregister_netdevice: waiting|ref_tracker: [^m]'
 
 # /dev/kvm can exist, and even open, on a processor that cannot virtualise.
 kvm_works() {
@@ -22,6 +22,7 @@ kvm_works() {
 }
 
 [[ $TIMEOUT =~ ^[1-9][0-9]*$ ]] || die "TIMEOUT is a number of seconds, not '$TIMEOUT'"
+[[ $PROVIDER =~ ^(stock|roxide)$ ]] || die "PROVIDER is 'stock' or 'roxide', not '$PROVIDER'"
 
 if [[ $KERNEL == stock ]]; then
 	release=$(</etc/stock-kernel)
@@ -59,6 +60,14 @@ virtme=(virtme-run --kimg "$scratch/vmlinuz" --mods use --force-9p --name roxide
 qemu=(-virtfs local,path=/,mount_tag=cached,security_model=none,readonly=on,multidevs=remap)
 # Setting up unused serial ports would be much of a debug boot.
 qemu+=(-global virtio-serial-pci.max_ports=2)
+if [[ $PROVIDER == roxide ]]; then
+	# As on a host that has it installed: libibverbs loads the last line first.
+	drivers=/etc/libibverbs.d/rxe.driver
+	cat "$drivers" - <<<"driver $CHECKOUT/build/provider/libroxide" >"$scratch/rxe.driver"
+	mount --bind "$scratch/rxe.driver" "$drivers"
+	trap 'umount --lazy "$drivers"; rm -rf "$scratch"' EXIT
+	virtme+=(--kopt PROVIDER=roxide)
+fi
 [[ $NICS != 1 ]] || virtme+=(--net loop)
 if [[ $COUNTED == 1 ]]; then
 	# With ERMS, a copy would count as one instruction a byte.

@@ -29,3 +29,5 @@ source "$GUEST/lib/check.sh"
 source "$GUEST/lib/hosts.sh"
 # shellcheck source=selftests/guest/lib/tools.sh
 source "$GUEST/lib/tools.sh"
+# shellcheck source=selftests/guest/lib/provider.sh
+source "$GUEST/lib/provider.sh"

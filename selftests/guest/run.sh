@@ -2,7 +2,8 @@
 # SPDX-License-Identifier: GPL-2.0
 # run.sh [VARIABLE=VALUE...] [SUITE...]
 # Runs the suites in this folder, all by default, as nested KTAP. The suites see
-# the variables: DRIVER=rxe tests the C driver, ONLY=regex picks cases by name.
+# the variables: DRIVER=rxe tests the C driver, PROVIDER=roxide has programs use
+# roxide's provider, and ONLY=regex picks cases by name.
 
 # shellcheck source=selftests/guest/lib.sh
 source "$(dirname "$0")/lib.sh"

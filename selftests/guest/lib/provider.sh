@@ -1,0 +1,25 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
+# Which provider serves roxide's devices. rxe's always have the stock one.
+
+# use_provider roxide|stock: for the programs that are started afterwards.
+# libibverbs loads what RDMAV_DRIVERS names first, and the first that matches wins.
+use_provider() {
+	case $1 in
+	roxide) export RDMAV_DRIVERS=$CHECKOUT/build/provider/libroxide ;;
+	stock) export RDMAV_DRIVERS=rxe ;;
+	*) fail "PROVIDER is 'stock' or 'roxide', not '$1'" ;;
+	esac
+	export PROVIDER=$1
+}
+
+# with_provider roxide|stock COMMAND...: the same for one program or function.
+with_provider() {
+	local PROVIDER RDMAV_DRIVERS
+
+	use_provider "$1"
+	"${@:2}"
+}
+
+# Otherwise the guest's own configuration decides.
+[[ -z ${PROVIDER-} ]] || use_provider "$PROVIDER"
