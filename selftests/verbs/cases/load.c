@@ -10,7 +10,6 @@
 #include <pthread.h>
 #include <sched.h>
 #include <semaphore.h>
-#include <time.h>
 
 #include "fixture.h"
 
@@ -33,14 +32,6 @@ static struct {
 	unsigned int received;
 	_Atomic unsigned int events;
 } load;
-
-static long nanoseconds(clockid_t clock)
-{
-	struct timespec time;
-
-	clock_gettime(clock, &time);
-	return time.tv_sec * 1000000000L + time.tv_nsec;
-}
 
 static void expect_message(struct end *b)
 {
@@ -89,11 +80,6 @@ static void produce(struct end *a, unsigned int number)
 		CHECK_EQ(wc.status, IBV_WC_SUCCESS);
 }
 
-static int by_value(const void *left, const void *right)
-{
-	return (*(long *)left > *(long *)right) - (*(long *)left < *(long *)right);
-}
-
 static void run_phase(struct end *a, const struct phase *phase, long origin)
 {
 	long start = nanoseconds(CLOCK_MONOTONIC), cpu = nanoseconds(CLOCK_PROCESS_CPUTIME_ID);
@@ -119,8 +105,8 @@ static void run_phase(struct end *a, const struct phase *phase, long origin)
 	printf("# phase name=%s completions=%u events=%u elapsed_ns=%ld cpu_ns=%ld ", phase->name,
 	       count, load.events - events, nanoseconds(CLOCK_MONOTONIC) - start,
 	       nanoseconds(CLOCK_PROCESS_CPUTIME_ID) - cpu);
-	qsort(load.times, count, sizeof(*load.times), by_value);
-	printf("median_ns=%ld p99_ns=%ld\n", load.times[count / 2], load.times[count * 99 / 100]);
+	printf("median_ns=%ld ", median(load.times, count));
+	printf("p99_ns=%ld\n", load.times[count * 99 / 100]);
 }
 
 /* Runs the first @count phases. */

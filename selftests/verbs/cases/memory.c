@@ -2,7 +2,6 @@
 /* Regions over other kinds of memory: paged on demand, huge, or renumbered. */
 #include "fixture.h"
 
-#define ON_DEMAND (IBV_ACCESS_LOCAL_WRITE | REMOTE_ACCESS | IBV_ACCESS_ON_DEMAND)
 #define HUGE_PAGE (2 << 20)
 #define RXE_MISPLACES_DATA "rxe ignores the offset into an on-demand page when it copies"
 

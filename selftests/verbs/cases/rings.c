@@ -86,8 +86,10 @@ static void ring_doorbell(struct end *end)
 		.wqe_size = sizeof(struct ib_uverbs_send_wr),
 	};
 
-	/* Refusing is as good an answer as an error completion. */
-	if (write(end->context->cmd_fd, &command, sizeof(command)) < 0)
+	/* A ring that the kernel watches needs only time. Otherwise, refusing is as good as an error. */
+	if (direct_qp_flags)
+		usleep(3 * MSEC);
+	else if (write(end->context->cmd_fd, &command, sizeof(command)) < 0)
 		CHECK_EQ(errno, EINVAL);
 }
 

@@ -7,30 +7,6 @@ static struct ibv_mw_bind_info span(struct end *end, unsigned int access)
 	return (struct ibv_mw_bind_info){ end->mr, (uintptr_t)end->buf + SLOT, LARGE, access };
 }
 
-/* Leaves the new key in @mw. */
-static void post_bind(struct end *end, struct ibv_mw *mw, struct ibv_mw_bind_info info)
-{
-	struct ibv_mw_bind request = { .send_flags = IBV_SEND_SIGNALED, .bind_info = info };
-	struct ibv_send_wr *bad, wr = {
-		.opcode = IBV_WR_BIND_MW,
-		.send_flags = IBV_SEND_SIGNALED,
-		.bind_mw = { mw, ibv_inc_rkey(mw->rkey), info },
-	};
-
-	if (mw->type == IBV_MW_TYPE_1) {
-		MUST(ibv_bind_mw(end->qp, mw, &request));
-	} else {
-		MUST(ibv_post_send(end->qp, &wr, &bad));
-		mw->rkey = wr.bind_mw.rkey;
-	}
-}
-
-static void bind_window(struct end *end, struct ibv_mw *mw, struct ibv_mw_bind_info info)
-{
-	post_bind(end, mw, info);
-	expect_done(end, 0, IBV_WC_BIND_MW);
-}
-
 /* Connects the ends, and binds a window over a region with no remote rights of its own. */
 static struct ibv_mw *open_window(struct end *b, enum ibv_mw_type type, unsigned int access)
 {

@@ -8,19 +8,6 @@
 
 #define CQ_ENTRIES 255
 
-/* The two drivers share an id and a provider, but not a node description. */
-static bool is_rxe(const struct ibv_device *device)
-{
-	char path[PATH_MAX], description[64] = "";
-	FILE *file;
-
-	snprintf(path, sizeof(path), "%s/node_desc", device->ibdev_path);
-	file = MADE(fopen(path, "r"));
-	CHECK(fgets(description, sizeof(description), file));
-	fclose(file);
-	return !strcmp(description, "rxe\n");
-}
-
 /* @argument is DEVICE:GID[:NETNS]. */
 void find_port(struct port *port, char *argument)
 {
@@ -35,7 +22,9 @@ void find_port(struct port *port, char *argument)
 	if (!gid_index)
 		fail("give %s a GID index, as in %s:1", name, name);
 
-	*port = (struct port){ *device, atoi(gid_index), argument, is_rxe(*device) };
+	*port = (struct port){ .device = *device, .gid_index = atoi(gid_index), .netns = argument };
+	/* The two drivers share an id and a provider, but not a node description. */
+	port->is_rxe = !strcmp(read_attribute(&(struct end){ .port = port }, "node_desc"), "rxe");
 }
 
 static void open_end(struct end *end, const struct port *port, struct end *peer)
@@ -93,7 +82,7 @@ union ibv_gid multicast_gid(const struct end *end, uint16_t n)
 
 struct ibv_cq *create_cq(struct end *end, int entries)
 {
-	return MADE(ibv_create_cq(end->context, entries, NULL, end->channel, 0));
+	return MADE(make_cq(end, entries));
 }
 
 /* QPs that @end makes afterwards use it. */

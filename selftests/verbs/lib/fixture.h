@@ -30,6 +30,7 @@
 
 #define REMOTE_ACCESS (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)
 #define FULL_ACCESS (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND | REMOTE_ACCESS)
+#define ON_DEMAND (IBV_ACCESS_LOCAL_WRITE | REMOTE_ACCESS | IBV_ACCESS_ON_DEMAND)
 
 /* An ACK timeout of 67 ms, for cases that wait for it to expire. */
 #define SHORT_TIMEOUT 14
@@ -83,6 +84,23 @@ bool is_ipv4(const struct end *end);
 union ibv_gid multicast_gid(const struct end *end, uint16_t n);
 struct ibv_cq *create_cq(struct end *end, int entries);
 void create_srq(struct end *end, uint32_t depth);
+
+/*
+ * make.c: where the fixture's QPs and CQs come from. The program verbs_direct has
+ * its own, which give them the flags of the direct verbs.
+ */
+extern uint32_t direct_qp_flags;
+struct ibv_qp *make_qp(struct end *end, struct ibv_qp_init_attr_ex *init);
+struct ibv_cq *make_cq(struct end *end, int entries);
+
+/* sysfs.c: @name is a path within the folder of @end's device. */
+const char *read_attribute(const struct end *end, const char *name);
+/* Returns zero or an errno. */
+int write_attribute(const struct end *end, const char *name, const char *value);
+long counter(const struct end *end, const char *name);
+
+/* confine.c: runs @function in a thread that dies at any system call. True if it returned. */
+bool runs_without_system_calls(void (*function)(void *), void *argument);
 
 /* buffer.c */
 void *map(size_t length, int flags);
@@ -156,6 +174,9 @@ void complete_work(struct end *end, const struct work *work);
 /* One SEND, WRITE or READ of fresh data, checked at both ends. */
 void transfer_work(struct end *end, const struct work *work);
 #define transfer(end, op, ...) TRACED(transfer_work(end, WORK(end, .opcode = op, __VA_ARGS__)))
+/* Both leave the new key in @mw. The second expects success. */
+void post_bind(struct end *end, struct ibv_mw *mw, struct ibv_mw_bind_info info);
+void bind_window(struct end *end, struct ibv_mw *mw, struct ibv_mw_bind_info info);
 
 /* expect.c */
 struct ibv_wc expect_wc(struct end *end, struct ibv_cq *cq, uint64_t id, enum ibv_wc_status status);
@@ -181,6 +202,30 @@ void expect_access_error(struct end *end);
 int modify_cq(struct ibv_cq *cq, uint16_t count, uint16_t period);
 /* The largest count and period among the CQs of @end's device. */
 struct ibv_moderate_cq slowest_profile(struct end *end);
+
+/* stamps.c: completion timestamps, which need roxide's provider. */
+#define BOTH_STAMPS \
+	(IBV_WC_EX_WITH_COMPLETION_TIMESTAMP | IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK)
+/* Stamps are in nanoseconds, and the harness's times in microseconds. */
+#define NS(microseconds) (1000L * (microseconds))
+
+struct stamp {
+	long ticks, wall;
+};
+
+/* @cq must have been made as an extended CQ. */
+#define extended(cq) ((struct ibv_cq_ex *)(cq))
+#define start_poll(cq) ibv_start_poll(extended(cq), &(struct ibv_poll_cq_attr){})
+struct ibv_cq *create_extended_cq(struct end *end, int entries, uint64_t wc_flags);
+/* QPs that either end makes afterwards have both forms of stamp on both CQs. */
+void use_stamps(struct end *a, struct end *b);
+struct stamp expect_stamp_of(struct ibv_cq *cq, uint64_t id, enum ibv_wc_status status);
+#define expect_stamp_of(...) TRACED(expect_stamp_of(__VA_ARGS__))
+#define expect_stamp(cq) expect_stamp_of(cq, 0, IBV_WC_SUCCESS)
+/* Posts an empty SEND, and the receive for it. */
+void start_exchange(struct end *from);
+long device_ticks(struct end *end);
+void step_clock(clockid_t clock, long seconds);
 
 /* stream.c: SENDs of many sizes, as fast as the queues allow, each one checked. */
 struct stream {

@@ -7,7 +7,6 @@
 #include <sys/mman.h>
 #include <sys/pidfd.h>
 #include <sys/wait.h>
-#include <time.h>
 
 #include "fixture.h"
 #include "kselftest.h"
@@ -40,12 +39,38 @@ void add_test(struct test *test)
 	last_test = &test->next;
 }
 
-long now(void)
+long nanoseconds(clockid_t clock)
 {
 	struct timespec time;
 
-	clock_gettime(CLOCK_MONOTONIC, &time);
-	return time.tv_sec * SECOND + time.tv_nsec / 1000;
+	if (clock_gettime(clock, &time))
+		fail("cannot read clock %d: %m", clock);
+	return time.tv_sec * 1000000000L + time.tv_nsec;
+}
+
+long now(void)
+{
+	return nanoseconds(CLOCK_MONOTONIC) / 1000;
+}
+
+long setting(const char *name)
+{
+	const char *value = getenv(name);
+
+	if (!value)
+		fail("this case needs %s in its environment", name);
+	return atol(value);
+}
+
+static int by_value(const void *left, const void *right)
+{
+	return (*(long *)left > *(long *)right) - (*(long *)left < *(long *)right);
+}
+
+long median(long *values, size_t count)
+{
+	qsort(values, count, sizeof(*values), by_value);
+	return values[count / 2];
 }
 
 void reach(const char *file, int line)

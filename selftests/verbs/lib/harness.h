@@ -12,6 +12,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
@@ -75,6 +76,14 @@ void reach(const char *file, int line);
 		     #actual, actual_, #expected, expected_);			\
 } while (0)
 
+#define CHECK_BETWEEN(actual, low, high) do {					\
+	long long actual_ = TRACED(actual), low_ = (low), high_ = (high);	\
+										\
+	if (actual_ < low_ || actual_ > high_)					\
+		fail("%s:%d: %s is %lld, not from %lld to %lld", __FILE__, __LINE__, \
+		     #actual, actual_, low_, high_);				\
+} while (0)
+
 /* For calls that return zero on success. */
 #define MUST(call) CHECK_EQ(call, 0)
 
@@ -89,6 +98,11 @@ void reach(const char *file, int line);
 #define REFUSED(call, error) do { CHECK(!(call)); CHECK_EQ(errno, error); } while (0)
 
 long now(void);
+long nanoseconds(clockid_t clock);
+/* The number that the suite has put in the environment variable @name. */
+long setting(const char *name);
+/* Sorts @values, and returns the middle one. */
+long median(long *values, size_t count);
 
 #define WAIT_UNTIL(condition) WAIT_UP_TO(PATIENCE, condition)
 #define WAIT_UP_TO(limit, condition) do {					\

@@ -6,8 +6,7 @@
 
 #include "fixture.h"
 
-/* The stock provider has no ibv_modify_cq(), so issue the kernel's command. */
-int modify_cq(struct ibv_cq *cq, uint16_t count, uint16_t period)
+static int issue_modify_cq(struct ibv_cq *cq, uint16_t count, uint16_t period)
 {
 	struct {
 		struct ib_uverbs_cmd_hdr header;
@@ -20,6 +19,15 @@ int modify_cq(struct ibv_cq *cq, uint16_t count, uint16_t period)
 	};
 
 	return write(cq->context->cmd_fd, &command, sizeof(command)) < 0 ? errno : 0;
+}
+
+/* The stock provider has no ibv_modify_cq(), but the kernel's command works on its CQs. */
+int modify_cq(struct ibv_cq *cq, uint16_t count, uint16_t period)
+{
+	struct ibv_modify_cq_attr attr = { IBV_CQ_ATTR_MODERATE, { count, period } };
+	int error = ibv_modify_cq(cq, &attr);
+
+	return error == EOPNOTSUPP ? issue_modify_cq(cq, count, period) : error;
 }
 
 /* The largest value of the driver attribute @name in a netlink reply. */

@@ -25,7 +25,7 @@ struct ibv_qp *try_create_qp(struct end *end, const struct qp_options *options)
 	if (options->send_ops)
 		init.comp_mask |= IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
 	end->options = *options;
-	end->qp = ibv_create_qp_ex(end->context, &init);
+	end->qp = make_qp(end, &init);
 	return end->qp;
 }
 

@@ -132,3 +132,26 @@ void transfer_work(struct end *end, const struct work *work)
 	ignore_data(sink, work->at, header);
 	expect_bytes(sink, work->at + header, sink->peer->shadow + work->at, work->length);
 }
+
+void post_bind(struct end *end, struct ibv_mw *mw, struct ibv_mw_bind_info info)
+{
+	struct ibv_mw_bind request = { .send_flags = IBV_SEND_SIGNALED, .bind_info = info };
+	struct ibv_send_wr *bad, wr = {
+		.opcode = IBV_WR_BIND_MW,
+		.send_flags = IBV_SEND_SIGNALED,
+		.bind_mw = { mw, ibv_inc_rkey(mw->rkey), info },
+	};
+
+	if (mw->type == IBV_MW_TYPE_1) {
+		MUST(ibv_bind_mw(end->qp, mw, &request));
+	} else {
+		MUST(ibv_post_send(end->qp, &wr, &bad));
+		mw->rkey = wr.bind_mw.rkey;
+	}
+}
+
+void bind_window(struct end *end, struct ibv_mw *mw, struct ibv_mw_bind_info info)
+{
+	post_bind(end, mw, info);
+	expect_done(end, 0, IBV_WC_BIND_MW);
+}
