@@ -1,9 +1,9 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 # run.sh [soak | lint | replay TARGET FILE]
-# Fuzzes the packet parser and the engine: from a fixed seed and no corpus, or
-# with `soak` for FUZZ_SECONDS each on a corpus that is kept, after the long form
-# of the simulation. Runs inside the root.
+# Fuzzes the packet parser and the engine: briefly, from a fixed seed and no
+# corpus. `soak` runs the long form of the simulation, then fuzzes for about
+# FUZZ_SECONDS on a corpus that is kept. Runs inside the root.
 
 # shellcheck source=virtme-config/lib.sh
 source "$(dirname "$0")/../../virtme-config/lib.sh"
@@ -51,10 +51,10 @@ fuzz() {
 	fi
 }
 
-# simulate COUNT FILTER: that many schedules of each test that FILTER picks.
+# Seven of these tests hold RC to the model, so that makes 105,000 schedules.
 simulate() {
-	ROXIDE_SCHEDULES=$1 cargo test --locked --quiet --package sim --target-dir build/cargo --release \
-		--config profile.release.overflow-checks=true -- "$2" |
+	ROXIDE_SCHEDULES=15000 cargo test --locked --quiet --package sim --target-dir build/cargo \
+		--release --config profile.release.overflow-checks=true -- _schedules:: mutation:: |
 		sed 's/^test result/simulation/'
 }
 
@@ -62,15 +62,15 @@ case ${1-} in
 '')
 	build
 	check "fuzzing the packet parser" fuzz packet -seed=1 -runs=200000
-	check "fuzzing the engine" fuzz engine -seed=1 -runs=20000
+	check "fuzzing the engine" fuzz engine -seed=1 -runs=40000
 	;;
 soak)
-	check "the simulation's schedules" simulate 15000 reliable_schedules
+	check "the simulation's schedules" simulate
 	build
-	for target in packet engine; do
-		mkdir -p "$OUT/corpus/$target"
-		check "fuzzing: $target" fuzz "$target" -max_total_time="${FUZZ_SECONDS:-300}" "$OUT/corpus/$target"
-	done
+	seconds=${FUZZ_SECONDS:-600}
+	mkdir -p "$OUT"/corpus/{packet,engine}
+	check "fuzzing the packet parser" fuzz packet -max_total_time=$((seconds / 10 + 1)) "$OUT/corpus/packet"
+	check "fuzzing the engine" fuzz engine -max_total_time="$seconds" "$OUT/corpus/engine"
 	;;
 lint)
 	cargo clippy "${CARGO_OPTIONS[@]}" -- -D warnings

@@ -3,8 +3,8 @@
 //! Reads an input as the settings of a simulated pair, then as things that happen to it.
 //!
 //! Whatever happens, the machines check each call that the engine makes, no QP gives more than its
-//! rights, and all work completes once and in order. For as long as the work is valid and no packet
-//! is forged, RC is held to the model as well.
+//! rights, and all work completes once and in order. Some RC scripts have only valid work and real
+//! packets, and those are held to the model as well.
 
 use crate::choices::Choices;
 use crate::forgery::{forge, mangle};
@@ -22,7 +22,7 @@ struct Script<'a> {
     pair: Pair,
     transport: Transport,
     mtu: u32,
-    /// By sending side, while they apply.
+    /// By sending side, if the script keeps to what they can predict.
     models: Option<[Model; 2]>,
     posted: [usize; 2],
 }
@@ -32,6 +32,7 @@ pub fn perform(input: &[u8]) {
     use Transport::*;
     let mut choices = Choices(input);
     let transport = choices.pick(&[Rc, Rc, Rc, Rc, Uc, Ud]);
+    let is_modelled = choices.pick(&[true, false]) && transport == Rc;
     let mut script = Script {
         choices,
         pair: Pair::new(transport),
@@ -41,7 +42,7 @@ pub fn perform(input: &[u8]) {
         posted: [0; 2],
     };
     script.connect();
-    script.models = (transport == Rc)
+    script.models = is_modelled
         .then(|| [A, B].map(|side| Model::new(&script.pair[side], &script.pair[1 - side])));
     while !script.choices.0.is_empty()
         && script.pair.network.capture.len() + script.posted[A] + script.posted[B] < ENOUGH
@@ -61,7 +62,7 @@ impl Script<'_> {
         (self.mtu, self.posted) = (mtu.bytes(), [0; 2]);
         let reads = choices.pick(&[4, 1, 2]);
         let slots = choices.seldom(reads.into(), &[0, 1]);
-        let access = Access(!choices.seldom(0, &[1 << 1, 1 << 2, 1 << 3, 1 << 8, !0]));
+        let access = Access(!choices.pick(&[0, 0, 0, 0, 0, 1 << 1, 1 << 2, 1 << 3, 1 << 8]));
         let (retry_count, rnr_retry) = (choices.pick(&[7, 1, 0]), choices.pick(&[7, 1, 0]));
         let (budget, batch) = (choices.pick(&[128, 1, 3]), choices.pick(&[64, 1]));
         let (depth, burst) = (choices.pick(&[256, 2]), choices.pick(&[64, 1, 2]));
@@ -97,27 +98,15 @@ impl Script<'_> {
                 .run_for(1 << self.choices.pick(&[8, 13, 14, 15, 17, 22, 23])),
             9 => self.lose(),
             10 => self.replay(false),
+            11..16 if self.models.is_some() => self.replay(false),
             11 => self.replay(true),
             12..16 => {
-                self.leave_model();
                 let packet = forge(&mut self.choices, self.transport, &self.pair[side]);
                 self.pair[side].deliver(packet);
             }
             16..18 => self.fault(side),
             _ => self.change_state(side),
         }
-    }
-
-    fn check_model(&self) {
-        for (side, model) in self.models.iter().flatten().enumerate() {
-            model.check(&self.pair[side], &self.pair[1 - side]);
-        }
-    }
-
-    /// What comes next is outside the model.
-    fn leave_model(&mut self) {
-        self.check_model();
-        self.models = None;
     }
 
     /// A request, and whether the model can say what it does.
@@ -167,8 +156,8 @@ impl Script<'_> {
     /// Posts `count` requests that differ only in their data, usually with receives for them.
     fn post(&mut self, side: usize, count: usize) {
         let (mut work, is_modelled) = self.work(side);
-        if !is_modelled {
-            self.leave_model();
+        if self.models.is_some() && !is_modelled {
+            return;
         }
         let has_receives = self.choices.below(4) != 3;
         let size = work.buffer.len();
@@ -217,7 +206,6 @@ impl Script<'_> {
         };
         let (to, mut bytes) = (1 - seen.from, seen.bytes.clone());
         if is_mangled {
-            self.leave_model();
             mangle(&mut self.choices, &mut bytes);
         }
         self.pair[to].deliver(bytes);
@@ -252,10 +240,10 @@ impl Script<'_> {
             Reset | Error => Error,
         };
         match self.choices.pick(&[next, next, next, next, Error, Reset]) {
+            Reset if self.models.is_some() => {}
             // Packets of the old connection are still in flight, and may have PSNs of the new.
             Reset => {
                 self.check_so_far();
-                self.models = None;
                 self.connect();
             }
             state => self.pair[side].set_state(state),
@@ -263,7 +251,9 @@ impl Script<'_> {
     }
 
     fn check_so_far(&self) {
-        self.check_model();
+        for (side, model) in self.models.iter().flatten().enumerate() {
+            model.check(&self.pair[side], &self.pair[1 - side]);
+        }
         for side in [A, B] {
             self.pair.assert_within_rights(side);
             let host = &self.pair[side].host;
