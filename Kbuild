@@ -1,15 +1,18 @@
 # SPDX-License-Identifier: GPL-2.0
 
-obj-m += roxide.o rdma_pingpong.o
+obj-m += roxide.o
+obj-$(if $(TEST_MODULES),m) += rdma_pingpong.o stamping_nic.o
 
 engine := drivers/roce/roce.o
 abstractions := drivers/rdma/rdma.o
 driver := drivers/roxide/roxide.o
 pingpong := drivers/pingpong/pingpong.o
+stamping_nic := selftests/modules/stamping_nic.o
 shim := $(addprefix include-shim/,memory.o netdev.o sync.o udp.o verbs.o)
 
 roxide-y := $(driver) $(abstractions) $(engine) $(shim)
 rdma_pingpong-y := $(pingpong) $(abstractions) $(shim)
+stamping_nic-y := $(stamping_nic) $(abstractions) $(shim) include-shim/testing.o
 
 # A library crate leaves its metadata where the crates that use it look.
 RUSTFLAGS_$(engine) := --emit=metadata=$(obj)/libroce.rmeta
@@ -17,9 +20,10 @@ RUSTFLAGS_$(abstractions) := --emit=metadata=$(obj)/librdma.rmeta
 RUSTFLAGS_$(driver) := -L $(obj) --extern rdma --extern roce
 $(obj)/$(driver): $(obj)/$(abstractions) $(obj)/$(engine)
 RUSTFLAGS_$(pingpong) := -L $(obj) --extern rdma
-$(obj)/$(pingpong): $(obj)/$(abstractions)
+RUSTFLAGS_$(stamping_nic) := -L $(obj) --extern rdma
+$(obj)/$(pingpong) $(obj)/$(stamping_nic): $(obj)/$(abstractions)
 
-# Both modules link the abstractions, and Kbuild expects one name here.
+# Every module links the abstractions, and Kbuild expects one name here.
 $(obj)/$(abstractions): private modfile := rdma
 
 export RDMA_BINDINGS := $(abspath $(obj))/bindings_generated.rs

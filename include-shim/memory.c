@@ -1,7 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Memory that is shared with, or lent by, user space. */
 
+#include <linux/dma-resv.h>
+
 #include "shim.h"
+
+MODULE_IMPORT_NS("DMA_BUF");
 
 void *shim_vzalloc_account(size_t size)
 {
@@ -58,17 +62,69 @@ bool shim_odp_begin_invalidate(struct ib_umem_odp *odp,
 	return true;
 }
 
+void shim_odp_lock(struct ib_umem_odp *odp)
+{
+	mutex_lock(&odp->umem_mutex);
+}
+
 void shim_odp_unlock(struct ib_umem_odp *odp)
 {
 	mutex_unlock(&odp->umem_mutex);
 }
 
-/* The kernel address of a page that has just been faulted in, or NULL. */
+/*
+ * The kernel address of a page that has just been faulted in. NULL if it is not
+ * present, or is secret memory, which the kernel has no mapping of.
+ */
 void *shim_odp_page_address(struct ib_umem_odp *odp, size_t index,
 			    bool *writable)
 {
 	unsigned long pfn = odp->map.pfn_list[index];
+	void *address;
+	u8 probe;
 
 	*writable = pfn & HMM_PFN_WRITE;
-	return pfn & HMM_PFN_VALID ? page_address(hmm_pfn_to_page(pfn)) : NULL;
+	if (!(pfn & HMM_PFN_VALID))
+		return NULL;
+	address = page_address(hmm_pfn_to_page(pfn));
+	return copy_from_kernel_nofault(&probe, address, 1) ? NULL : address;
+}
+
+void shim_set_page_dirty(const void *address)
+{
+	set_page_dirty(virt_to_page(address));
+}
+
+size_t shim_dma_buf_size(struct dma_buf *buf)
+{
+	return buf->size;
+}
+
+bool shim_dma_buf_is_writable(struct dma_buf *buf)
+{
+	return buf->file->f_mode & FMODE_WRITE;
+}
+
+bool shim_dma_buf_has_vmap(struct dma_buf *buf)
+{
+	return buf->ops->vmap;
+}
+
+void shim_dma_buf_lock(struct dma_buf *buf)
+{
+	dma_resv_lock(buf->resv, NULL);
+}
+
+void shim_dma_buf_unlock(struct dma_buf *buf)
+{
+	dma_resv_unlock(buf->resv);
+}
+
+/* Attaches as an importer that pins, and that needs system memory. */
+struct dma_buf_attachment *shim_dma_buf_attach(struct dma_buf *buf,
+					       struct ib_device *device)
+{
+	static const struct dma_buf_attach_ops ops = { .allow_peer2peer = false };
+
+	return dma_buf_dynamic_attach(buf, &device->dev, &ops, NULL);
 }

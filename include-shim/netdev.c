@@ -3,6 +3,7 @@
 
 #include <linux/if_arp.h>
 #include <net/addrconf.h>
+#include <net/netdev_lock.h>
 
 #include "shim.h"
 
@@ -29,6 +30,7 @@ void shim_netdev_info(struct net_device *dev, struct shim_netdev_info *info)
 	info->ib_mtu = iboe_get_mtu(info->mtu);
 	info->active = ib_get_curr_port_state(dev) == IB_PORT_ACTIVE;
 	info->ethernet = dev->addr_len == ETH_ALEN;
+	info->has_speed = shim_vlan_real_dev_or_self(dev)->ethtool_ops->get_link_ksettings;
 	info->eui64 = 0;
 	if (info->ethernet && !is_zero_ether_addr(dev->dev_addr))
 		addrconf_addr_eui48((u8 *)&info->eui64, dev->dev_addr);
@@ -93,4 +95,42 @@ void *shim_find_lower_dev(struct sk_buff *skb, struct xarray *by_ifindex)
 			netdev_walk_all_lower_dev_rcu(dev, try_lower_dev, &priv);
 	}
 	return search.found;
+}
+
+bool shim_netdev_is_registered(struct net_device *dev)
+{
+	return dev->reg_state == NETREG_REGISTERED;
+}
+
+/* Needs the RTNL. */
+int shim_get_ts_info(struct net_device *dev, struct kernel_ethtool_ts_info *info)
+{
+	int err;
+
+	netdev_lock_ops(dev);
+	err = ethtool_get_ts_info_by_layer(dev, info);
+	netdev_unlock_ops(dev);
+	return err;
+}
+
+/* The clock behind @file if that is the PTP device called @name, or NULL. */
+struct posix_clock *shim_file_posix_clock(struct file *file, const char *name)
+{
+	struct inode *inode = file_inode(file);
+	struct cdev *cdev = S_ISCHR(inode->i_mode) ? inode->i_cdev : NULL;
+
+	if (!cdev || !cdev->kobj.parent || strcmp(kobject_name(cdev->kobj.parent), name))
+		return NULL;
+	return container_of(cdev, struct posix_clock, cdev);
+}
+
+int shim_posix_clock_read(struct posix_clock *clock, s64 *ns)
+{
+	struct timespec64 time = {};
+	int err;
+
+	guard(rwsem_read)(&clock->rwsem);
+	err = clock->zombie ? -ENODEV : clock->ops.clock_gettime(clock, &time);
+	*ns = timespec64_to_ns(&time);
+	return err;
 }

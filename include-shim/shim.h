@@ -8,8 +8,13 @@
 
 #include <linux/crc32.h>
 #include <linux/dim.h>
+#include <linux/dma-buf.h>
+#include <linux/ethtool.h>
 #include <linux/hmm.h>
+#include <linux/net_tstamp.h>
 #include <linux/netfilter.h>
+#include <linux/posix-clock.h>
+#include <linux/ptp_clock_kernel.h>
 #include <linux/vmalloc.h>
 #include <net/net_namespace.h>
 #include <net/udp_tunnel.h>
@@ -35,6 +40,8 @@ void shim_init_work(struct work_struct *work, work_func_t func,
 		    const char *name, void *key);
 void shim_queue_bh_work_on(unsigned int cpu, struct work_struct *work);
 bool shim_runs_on(unsigned int cpu);
+void shim_cond_resched(void);
+bool shim_fatal_signal_pending(void);
 void shim_xa_init(struct xarray *xa);
 int shim_xa_reserve_cyclic(struct xarray *xa, u32 *id, u32 min, u32 max,
 			   u32 *next, bool may_sleep);
@@ -52,16 +59,37 @@ bool shim_odp_begin_invalidate(struct ib_umem_odp *odp,
 			       const struct mmu_notifier_range *range,
 			       unsigned long seq, unsigned long *start,
 			       unsigned long *end);
+void shim_odp_lock(struct ib_umem_odp *odp);
 void shim_odp_unlock(struct ib_umem_odp *odp);
 void *shim_odp_page_address(struct ib_umem_odp *odp, size_t index,
 			    bool *writable);
+void shim_set_page_dirty(const void *address);
+size_t shim_dma_buf_size(struct dma_buf *buf);
+bool shim_dma_buf_is_writable(struct dma_buf *buf);
+bool shim_dma_buf_has_vmap(struct dma_buf *buf);
+void shim_dma_buf_lock(struct dma_buf *buf);
+void shim_dma_buf_unlock(struct dma_buf *buf);
+struct dma_buf_attachment *shim_dma_buf_attach(struct dma_buf *buf,
+					       struct ib_device *device);
 
 /* verbs.c */
 enum {
 	SHIM_PORT_ROCE_V2 = RDMA_CORE_PORT_IBA_ROCE_UDP_ENCAP,
 	SHIM_NO_VLAN = 0xffff,
+	SHIM_MAX_ATTRIBUTES = 4,
 };
 
+struct shim_attributes {
+	struct attribute_group group;
+	struct attribute *list[SHIM_MAX_ATTRIBUTES + 1];
+	struct device_attribute entries[SHIM_MAX_ATTRIBUTES];
+};
+
+void shim_add_attribute(struct shim_attributes *all, size_t index, const char *name,
+			ssize_t (*show)(struct device *, struct device_attribute *, char *),
+			ssize_t (*store)(struct device *, struct device_attribute *,
+					 const char *, size_t));
+struct ib_device *shim_device_to_ibdev(struct device *dev);
 void shim_get_ib_device(struct ib_device *device);
 void shim_put_ib_device(struct ib_device *device);
 bool shim_ib_device_try_get(struct ib_device *device);
@@ -84,6 +112,7 @@ struct shim_netdev_info {
 	enum ib_mtu ib_mtu;
 	bool active;
 	bool ethernet;
+	bool has_speed;
 	/* Made from the MAC address; zero if there is none. */
 	__be64 eui64;
 };
@@ -96,6 +125,10 @@ struct net *shim_get_dev_net(struct net_device *dev);
 void shim_put_net(struct net *net);
 bool shim_netdev_is_in(struct net_device *dev, struct net *net);
 void *shim_find_lower_dev(struct sk_buff *skb, struct xarray *by_ifindex);
+bool shim_netdev_is_registered(struct net_device *dev);
+int shim_get_ts_info(struct net_device *dev, struct kernel_ethtool_ts_info *info);
+struct posix_clock *shim_file_posix_clock(struct file *file, const char *name);
+int shim_posix_clock_read(struct posix_clock *clock, s64 *ns);
 
 /* udp.c */
 struct shim_flow {
@@ -119,6 +152,9 @@ struct shim_datagram {
 	u32 length;
 	u32 segment;
 	u16 vlan;
+	/* The NIC's receive stamp or zero, and that NIC's index. */
+	u64 stamp;
+	int stamped_by;
 };
 
 struct socket *shim_udp_listen(struct net *net, bool ipv6, u16 port,
@@ -138,5 +174,13 @@ struct sk_buff *shim_alloc_datagram(unsigned int size, u8 **data);
 int shim_udp_transmit(struct net *net, struct shim_route *route,
 		      const struct shim_flow *flow, struct sk_buff *skb,
 		      unsigned int size, unsigned int segment);
+
+/* testing.c, which only test modules link */
+struct net_device *shim_alloc_port(const char *name, const struct net_device_ops *ops,
+				   const struct ethtool_ops *ethtool_ops,
+				   const void *owner, size_t number);
+const void *shim_port_owner(struct net_device *dev, size_t *number);
+void shim_port_receive(struct net_device *dev, struct sk_buff *skb, u64 stamp,
+		       bool deferred);
 
 #endif /* ROXIDE_SHIM_H */

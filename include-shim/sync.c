@@ -73,6 +73,16 @@ bool shim_runs_on(unsigned int cpu)
 	return raw_smp_processor_id() == cpu;
 }
 
+void shim_cond_resched(void)
+{
+	cond_resched();
+}
+
+bool shim_fatal_signal_pending(void)
+{
+	return fatal_signal_pending(current);
+}
+
 void shim_xa_init(struct xarray *xa)
 {
 	xa_init_flags(xa, XA_FLAGS_ALLOC | XA_FLAGS_LOCK_IRQ | XA_FLAGS_ACCOUNT);

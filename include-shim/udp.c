@@ -129,11 +129,29 @@ bool shim_take_aggregate(struct sk_buff *skb, u16 port)
 	return true;
 }
 
+static void read_stamp(struct sk_buff *skb, struct shim_datagram *out)
+{
+	struct net_device *nic;
+
+	out->stamp = skb_hwtstamps(skb)->hwtstamp;
+	if (!out->stamp)
+		return;
+	nic = shim_vlan_real_dev_or_self(skb->dev);
+	out->stamped_by = nic->ifindex;
+	/* Then it is a pointer, which only the NIC's own driver can follow. */
+	if (skb_shinfo(skb)->tx_flags & SKBTX_HW_TSTAMP_NETDEV)
+		out->stamp = nic->netdev_ops->ndo_get_tstamp ?
+			     netdev_get_tstamp(nic, skb_hwtstamps(skb), false) : 0;
+}
+
 /* Describes a received datagram that starts at its UDP header. */
 int shim_open_datagram(struct sk_buff *skb, struct shim_datagram *out)
 {
-	int err = skb_linearize(skb);
+	int err;
 
+	/* A deferred stamp may be in the buffer that linearising replaces. */
+	read_stamp(skb, out);
+	err = skb_linearize(skb);
 	if (err)
 		return err;
 	out->headers = skb_network_header(skb);

@@ -3,6 +3,28 @@
 
 #include "shim.h"
 
+/* Makes entry @index of a zeroed group. It is read-only if @store is NULL. */
+void shim_add_attribute(struct shim_attributes *all, size_t index, const char *name,
+			ssize_t (*show)(struct device *, struct device_attribute *, char *),
+			ssize_t (*store)(struct device *, struct device_attribute *,
+					 const char *, size_t))
+{
+	struct device_attribute *entry = &all->entries[index];
+
+	sysfs_attr_init(&entry->attr);
+	entry->attr.name = name;
+	entry->attr.mode = store ? 0644 : 0444;
+	entry->show = show;
+	entry->store = store;
+	all->list[index] = &entry->attr;
+	all->group.attrs = all->list;
+}
+
+struct ib_device *shim_device_to_ibdev(struct device *dev)
+{
+	return rdma_device_to_ibdev(dev);
+}
+
 void shim_get_ib_device(struct ib_device *device)
 {
 	get_device(&device->dev);

@@ -6,6 +6,7 @@ mod datagram;
 mod endpoint;
 mod flow;
 mod netdev;
+mod stamping;
 
 pub use datagram::{Incoming, Outgoing, Route};
 pub use endpoint::Receiver;
@@ -13,6 +14,7 @@ pub(crate) use endpoint::{Endpoint, Membership};
 pub use flow::{Address, Flow};
 pub use netdev::{Name, NetDevInfo};
 pub(crate) use netdev::{Namespace, NetDev};
+pub use stamping::{NicClock, NicStamp, Unsuitable};
 
 #[inline]
 pub(crate) fn vlan_id(raw: u16) -> Option<u16> {

@@ -4,6 +4,7 @@
 
 mod bh;
 mod counters;
+mod published;
 mod rwlock;
 mod table;
 mod timer;
@@ -11,6 +12,7 @@ mod work;
 
 pub use bh::{Bh, BhGuard, SpinLockBh};
 pub use counters::Counters;
+pub use published::Published;
 pub use rwlock::{ReadGuard, RwLock, WriteGuard};
 pub use table::{Sleep, Table};
 pub use timer::{OnTimer, RunningTimer, Timer};

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Small services that the `kernel` crate lacks. All are callable from any context.
+//! Small services that the `kernel` crate lacks. They are callable from any context, unless they
+//! sleep.
 
 use crate::bindings;
 
@@ -22,4 +23,23 @@ pub fn random() -> u64 {
 pub fn crc32(crc: u32, data: &[u8]) -> u32 {
     // SAFETY: The pointer and length come from one slice.
     unsafe { bindings::crc32_le(crc, data.as_ptr().cast(), data.len()) }
+}
+
+/// The real time, in nanoseconds since 1970, that a reading of [`monotonic_ns`] now stands for.
+#[inline]
+pub fn real_time_ns(monotonic_ns: u64) -> u64 {
+    // SAFETY: It only reads the timekeeper.
+    unsafe { bindings::ktime_mono_to_any(monotonic_ns as i64, bindings::TK_OFFS_REAL) as u64 }
+}
+
+/// Lets other threads run, in a long loop. Sleeps.
+pub fn relax() {
+    // SAFETY: `cond_resched` has no requirements.
+    unsafe { bindings::shim_cond_resched() };
+}
+
+/// Whether the calling process has a fatal signal.
+pub fn is_being_killed() -> bool {
+    // SAFETY: It only reads the current task.
+    unsafe { bindings::shim_fatal_signal_pending() }
 }

@@ -16,20 +16,22 @@ mod qp;
 mod qp_attributes;
 mod slot;
 mod srq;
+mod sysfs;
 mod user;
 mod work_request;
 
 pub use address::{Ah, Path, PathError};
 pub use cq::{Completion, Cq, CqInit, CqStatistics, QpRef};
 pub(crate) use device::Device;
-pub use device::{Capabilities, Driver, Pd};
+pub use device::{Capabilities, Driver, Pd, Ticks};
 pub use dim::Dim;
-pub use memory::{Mr, Mw, Scatterlist, UserBuffer};
+pub use memory::{DmaBuf, Mr, Mw, Scatterlist, UserBuffer};
 pub use notifier::Notifier;
 pub use qp::{Qp, QpCaps, QpInit};
 pub use qp_attributes::{QpAttributes, QpChange};
 pub use srq::{Srq, SrqAttributes};
-pub use user::{Context, Mapping, User};
+pub use sysfs::Attribute;
+pub use user::{Context, DriverData, Mapping, User};
 pub use work_request::{Buffer, RecvWr, SendWr, Sges, Target};
 
 /// The number of the one port.

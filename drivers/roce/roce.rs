@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The RoCE v2 transport: wire format, RC, UC and UD queue pairs, and completion moderation.
+//! The RoCE v2 transport: wire format, RC, UC and UD queue pairs, completion moderation and stamps.
 //!
 //! There is no I/O, clock, lock or allocation here. A [`Qp`] is told of packets and of the time,
 //! and acts through the [`Host`] it is lent, so the same source runs in softirq and under cargo.
@@ -19,6 +19,7 @@
     )
 )]
 
+pub mod clock;
 mod host;
 pub mod moderation;
 mod transport;

@@ -4,7 +4,7 @@
 
 use crate::abi::CreateAhResponse;
 use crate::device::{Device, Domain, Pd};
-use crate::limits::MAX_AHS;
+use crate::limits::{KERNEL_AHS, MAX_AHS};
 use kernel::prelude::*;
 use kernel::sync::Arc;
 use rdma::sync::Sleep;
@@ -25,9 +25,14 @@ impl verbs::Ah<Device> for Ah {
     fn new(pd: &Pd, path: Path, sleep: Sleep, user: Option<User<'_, Device>>) -> Result<Self> {
         let device = pd.device().clone();
         // To the provider, zero means a kernel too old to number them.
-        let destination = device.destinations.insert(1..=MAX_AHS, sleep, |number| {
+        let numbers = 1..=if user.is_some() {
+            MAX_AHS
+        } else {
+            MAX_AHS + KERNEL_AHS
+        };
+        let destination = device.destinations.insert(numbers, sleep, |number| {
             if let Some(user) = user {
-                user.respond(&CreateAhResponse {
+                user.data.respond(&CreateAhResponse {
                     number,
                     reserved: 0,
                 })?;

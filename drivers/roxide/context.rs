@@ -2,14 +2,15 @@
 
 //! A process's opening of the device, and the rings that it has yet to map.
 
-use crate::abi::MapInfo;
+use crate::abi::{ContextRequest, ContextResponse, MapInfo, EXTENSION_MAGIC, EXTENSION_VERSIONS};
 use crate::device::Device;
+use crate::log::complain;
 use kernel::page::PAGE_SIZE;
 use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::{Arc, Mutex};
 use rdma::mem::SharedMemory;
-use rdma::verbs::{self, Mapping};
+use rdma::verbs::{self, DriverData, Mapping, User};
 
 #[pin_data]
 pub(crate) struct Context {
@@ -17,6 +18,38 @@ pub(crate) struct Context {
     unmapped: Mutex<KVVec<(u64, Arc<SharedMemory>)>>,
     /// An offset only names a ring, so each takes one page of them whatever its size.
     next_offset: Atomic<u64>,
+    /// Whether its provider has asked for the extension of the ABI.
+    pub(crate) is_extended: bool,
+    pub(crate) serial: u64,
+}
+
+/// The request that the extension adds to a verb, or an empty one.
+pub(crate) fn extended_request<T>(user: Option<&User<'_, Device>>) -> Result<T>
+where
+    T: FromBytes + IntoBytes + Default,
+{
+    let request = (user.filter(|user| user.context.is_extended)).map(|user| user.data.request());
+    Ok(request.transpose()?.flatten().unwrap_or_default())
+}
+
+/// Says whether the provider wants the extension.
+fn negotiate(device: &Device, data: &DriverData<'_>) -> Result<bool> {
+    let version = match data.request() {
+        Ok(Some(ContextRequest {
+            magic: EXTENSION_MAGIC,
+            version,
+        })) => version,
+        Err(EFAULT) => return Err(EFAULT),
+        // Whatever else a provider for rxe may come to send is not meant for this driver.
+        _ => return Ok(false),
+    };
+    let (oldest, newest) = EXTENSION_VERSIONS.into_inner();
+    data.respond(&ContextResponse { oldest, newest })?;
+    if !EXTENSION_VERSIONS.contains(&version) {
+        complain!(device, Version, "a provider wants version {version} of the ABI's extension, and this module has {oldest} to {newest}: install the two from one release");
+        return Err(EPROTONOSUPPORT);
+    }
+    Ok(true)
 }
 
 impl Context {
@@ -30,10 +63,13 @@ impl Context {
 }
 
 impl verbs::Context<Device> for Arc<Context> {
-    fn new(_: &Arc<Device>) -> Result<Self> {
+    fn new(device: &Arc<Device>, data: DriverData<'_>) -> Result<Self> {
+        let is_extended = negotiate(device, &data)?;
         let context = pin_init!(Context {
             unmapped <- kernel::new_mutex!(KVVec::new(), "Context::unmapped"),
             next_offset: Atomic::new(0),
+            is_extended,
+            serial: device.serial(),
         });
         Arc::pin_init(context, GFP_KERNEL_ACCOUNT)
     }

@@ -45,4 +45,6 @@ counters! {
     Completions = c"cq_completions",
     CqEvents = c"cq_events",
     CqOverflows = c"cq_overflows",
+    HardwareStamps = c"hw_stamps",
+    ConvertedStamps = c"converted_stamps",
 }

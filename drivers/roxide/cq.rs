@@ -5,7 +5,9 @@
 mod adaptive;
 mod entries;
 
-use crate::context::Offer;
+use crate::abi::{CreateCqRequest, CQ_WITHOUT_DIM, CQ_WITH_DIM};
+use crate::clock::{Lease, Stamper};
+use crate::context::{extended_request, Offer};
 use crate::counters::Counter;
 use crate::device::{Counted, Device, Quota};
 use crate::limits::{MAX_CQE, MAX_MODERATION_COUNT};
@@ -15,6 +17,7 @@ use adaptive::Adaptive;
 use entries::Entries;
 use kernel::prelude::*;
 use kernel::sync::{Arc, Mutex, SpinLockIrq, SpinLockIrqGuard};
+use rdma::net::NicStamp;
 use rdma::sync::{Bh, OnTimer, RunningTimer, Timer};
 use rdma::verbs::abi::IB_EVENT_CQ_ERR;
 use rdma::verbs::{self, Completion, CqInit, CqStatistics, Notifier, QpRef, User};
@@ -24,6 +27,7 @@ struct Inner {
     entries: Entries,
     moderator: Moderator,
     adaptive: Option<Adaptive>,
+    stamper: Option<Stamper>,
     overflowed: bool,
     completions: u64,
     events: u64,
@@ -44,10 +48,17 @@ pub(crate) struct CompletionQueue {
 pub(crate) struct Overflow;
 
 impl CompletionQueue {
-    pub(crate) fn add(&self, completion: &Completion, urgency: Urgency) -> Result<(), Overflow> {
+    /// `packet` is the stamp of the packet that completed the work, if one did.
+    pub(crate) fn add(
+        &self,
+        completion: &Completion,
+        urgency: Urgency,
+        packet: NicStamp,
+    ) -> Result<(), Overflow> {
         let mut guard = self.inner.lock();
         let inner = &mut *guard;
-        if !inner.entries.push(completion) {
+        let stamp = || Some(inner.stamper.as_mut()?.stamp(&self.device, packet));
+        if !inner.entries.push(completion, stamp) {
             return Err(self.overflow(guard));
         }
         inner.completions = inner.completions.wrapping_add(1);
@@ -117,6 +128,7 @@ pub(crate) struct Cq {
     pub(crate) queue: Arc<CompletionQueue>,
     _timer: RunningTimer<CompletionQueue>,
     offer: Pin<KBox<Mutex<Option<Offer>>>>,
+    _lease: Option<Lease>,
     _quota: Quota,
 }
 
@@ -130,8 +142,20 @@ fn make_entries(count: u32, user: Option<&User<'_, Device>>) -> Result<(Entries,
         return Ok((entries, None));
     };
     let offer = Offer::new(user.context, ring.memory())?;
-    user.respond(&offer.info)?;
+    user.data.respond(&offer.info)?;
     Ok((entries, Some(offer)))
+}
+
+/// Whether the driver is to run DIM on a new CQ. ib_core runs it on the kernel's own.
+fn wants_dim(user: Option<&User<'_, Device>>) -> Result<bool> {
+    let CreateCqRequest { flags, reserved } = extended_request(user)?;
+    match (flags, reserved) {
+        (0, 0) => Ok(user.is_some() && crate::USER_DIM.is_on()),
+        (CQ_WITH_DIM, 0) => Ok(true),
+        (CQ_WITHOUT_DIM, 0) => Ok(false),
+        (flags, 0) if flags == CQ_WITH_DIM | CQ_WITHOUT_DIM => Err(EINVAL),
+        _ => Err(EOPNOTSUPP),
+    }
 }
 
 impl verbs::Cq<Device> for Cq {
@@ -140,15 +164,19 @@ impl verbs::Cq<Device> for Cq {
         init: CqInit,
         user: Option<User<'_, Device>>,
     ) -> Result<(Self, u32)> {
+        let adaptive = wants_dim(user.as_ref())?;
+        if init.stamped && !user.as_ref().is_some_and(|user| user.context.is_extended) {
+            return Err(EOPNOTSUPP);
+        }
         let quota = Quota::take(device, Counted::Cq)?;
         let (entries, offer) = make_entries(init.entries, user.as_ref())?;
         let capacity = entries.capacity().min(MAX_CQE);
-        // ib_core runs DIM on the kernel's own CQs.
-        let adaptive = user.is_some() && crate::USER_DIM.is_on();
+        let (lease, stamper) = init.stamped.then(|| Lease::take(device)).unzip();
         let inner = Inner {
             entries,
             moderator: Moderator::default(),
             adaptive: adaptive.then(Adaptive::new).transpose()?,
+            stamper,
             overflowed: false,
             completions: 0,
             events: 0,
@@ -165,6 +193,7 @@ impl verbs::Cq<Device> for Cq {
             _timer: Timer::start(&queue)?,
             queue,
             offer: KBox::pin_init(kernel::new_mutex!(offer, "Cq::offer"), GFP_KERNEL_ACCOUNT)?,
+            _lease: lease,
             _quota: quota,
         };
         Ok((cq, capacity))
@@ -179,7 +208,7 @@ impl verbs::Cq<Device> for Cq {
         if ring.len() > count {
             return Err(EINVAL);
         }
-        ring.move_into(entries.ring().ok_or(EINVAL)?)?;
+        ring.move_into(entries.ring().ok_or(EINVAL)?, entries::put_on_first_lap)?;
         drop(inner);
         *current_offer = offer;
         Ok(capacity)

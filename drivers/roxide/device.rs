@@ -2,13 +2,15 @@
 
 //! The device: its tables of objects, and the first stop of each packet.
 
+use crate::abi::{self, ClockResponse};
 use crate::ah::{Ah, Destination};
+use crate::clock::{self, Clock};
 use crate::counters::{self, Counter};
 use crate::limits::{self, MAX_OBJECTS};
 use crate::log::{complain, report, Cause, Log};
-use crate::memory::{Mr, Mw, Region, Window};
+use crate::memory::{FastRegion, Mr, Mw, Region, Window};
 use crate::multicast::Groups;
-use crate::qp::{Arrival, Qp, QueuePair};
+use crate::qp::{Arrival, Qp, QueuePair, Watcher};
 use crate::{context::Context, cq::Cq, srq::Srq};
 use kernel::fmt::Arguments;
 use kernel::prelude::*;
@@ -17,7 +19,7 @@ use kernel::sync::Arc;
 use rdma::link::Link;
 use rdma::net::{Incoming, NetDevInfo, Receiver};
 use rdma::sync::{Bh, Counters, Table};
-use rdma::verbs::{self, Capabilities, Driver, PathError};
+use rdma::verbs::{self, Attribute, Capabilities, Driver, PathError, Ticks, User};
 use roce::{Mtu, Qpn};
 
 /// The kinds of object that are counted because no table limits them.
@@ -26,6 +28,8 @@ pub(crate) enum Counted {
     Pd,
     Cq,
     Srq,
+    Mr,
+    Mw,
 }
 
 #[pin_data]
@@ -36,15 +40,21 @@ pub(crate) struct Device {
     #[pin]
     pub(crate) regions: Table<Region>,
     #[pin]
+    pub(crate) fast_regions: Table<FastRegion>,
+    #[pin]
     pub(crate) windows: Table<Window>,
     #[pin]
     pub(crate) destinations: Table<Destination>,
     #[pin]
     pub(crate) groups: Groups,
+    #[pin]
+    pub(crate) clock: Clock,
+    #[pin]
+    pub(crate) watcher: Watcher,
     mtu: Atomic<u32>,
     counters: Counters<{ counters::NAMES.len() }>,
     log: Log,
-    in_use: [Atomic<u32>; 3],
+    in_use: [Atomic<u32>; 5],
     serial: Atomic<u64>,
 }
 
@@ -68,11 +78,13 @@ impl Device {
     }
 
     fn in_use(&self, kind: Counted) -> &Atomic<u32> {
-        let [pds, cqs, srqs] = &self.in_use;
+        let [pds, cqs, srqs, mrs, mws] = &self.in_use;
         match kind {
             Counted::Pd => pds,
             Counted::Cq => cqs,
             Counted::Srq => srqs,
+            Counted::Mr => mrs,
+            Counted::Mw => mws,
         }
     }
 }
@@ -123,9 +135,17 @@ impl Driver for Device {
     const LINK_TYPE: &'static CStr = c"roxide";
     // The provider that every distribution ships for rxe then opens this device too.
     const DRIVER_ID: u32 = verbs::abi::RDMA_DRIVER_RXE;
-    const ABI_VERSION: u32 = crate::abi::VERSION;
+    const ABI_VERSION: u32 = abi::VERSION;
     const CAPABILITIES: Capabilities = limits::CAPABILITIES;
     const COUNTERS: &'static [&'static CStr] = counters::NAMES;
+    const ATTRIBUTES: &'static [Attribute<Self>] = &[
+        Attribute {
+            name: c"hca_type",
+            show: |_| abi::HCA_TYPE,
+            store: None,
+        },
+        clock::SOURCE,
+    ];
 
     fn gid_table_len() -> u16 {
         crate::module_parameters::gids.value()
@@ -136,13 +156,16 @@ impl Driver for Device {
             link,
             qps <- Table::new(),
             regions <- Table::new(),
+            fast_regions <- Table::new(),
             windows <- Table::new(),
             destinations <- Table::new(),
             groups <- Groups::new(),
+            clock <- Clock::new(),
+            watcher <- Watcher::new(),
             mtu: Atomic::new(netdev.rdma_mtu()),
             counters: Counters::new()?,
             log: Log::new(),
-            in_use: [const { Atomic::new(0) }; 3],
+            in_use: [const { Atomic::new(0) }; 5],
             serial: Atomic::new(0),
         });
         Arc::pin_init(device, GFP_KERNEL)
@@ -166,6 +189,20 @@ impl Driver for Device {
             qp.abort_if_user(&bh);
             from = number.saturating_add(1);
         }
+    }
+
+    fn release(&self) {
+        self.clock.release();
+    }
+
+    fn query(&self, user: User<'_, Self>) -> Result<Option<Ticks>> {
+        if !user.context.is_extended {
+            return Ok(None);
+        }
+        if user.data.has_room::<ClockResponse>() {
+            user.data.respond(&self.clock.read()?)?;
+        }
+        Ok(Some(clock::TICKS))
     }
 
     fn counter(&self, index: usize) -> u64 {

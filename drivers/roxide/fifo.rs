@@ -2,20 +2,21 @@
 
 //! A first-in, first-out queue that allocates only when told to.
 
-use kernel::alloc::Flags;
+use kernel::alloc::allocator::Kmalloc;
+use kernel::alloc::{Allocator, Flags};
 use kernel::prelude::*;
 
-pub(crate) struct Fifo<T> {
+pub(crate) struct Fifo<T, A: Allocator = Kmalloc> {
     /// Their number is zero or a power of two.
-    slots: KVVec<Option<T>>,
+    slots: Vec<Option<T>, A>,
     head: usize,
     len: usize,
 }
 
-impl<T> Fifo<T> {
+impl<T, A: Allocator> Fifo<T, A> {
     pub(crate) const fn new() -> Self {
         Self {
-            slots: KVVec::new(),
+            slots: Vec::new(),
             head: 0,
             len: 0,
         }
@@ -23,7 +24,7 @@ impl<T> Fifo<T> {
 
     pub(crate) fn with_capacity(capacity: usize, flags: Flags) -> Result<Self> {
         let capacity = capacity.checked_next_power_of_two().ok_or(ENOMEM)?;
-        let mut slots = KVVec::with_capacity(capacity, flags | __GFP_NOWARN)?;
+        let mut slots = Vec::with_capacity(capacity, flags | __GFP_NOWARN)?;
         for _ in 0..capacity {
             slots.push_within_capacity(None).map_err(|_| ENOMEM)?;
         }
@@ -82,7 +83,10 @@ impl<T> Fifo<T> {
             }
         }
     }
+}
 
+/// Only these can grow, since vmalloc must not be called in softirq.
+impl<T> Fifo<T, Kmalloc> {
     /// Makes room for one more item without sleeping, unless that would pass `limit`.
     pub(crate) fn make_room(&mut self, limit: usize) -> bool {
         self.len < self.capacity() || (self.len < limit && self.grow())

@@ -8,6 +8,8 @@ use rdma::verbs::Capabilities;
 /// Of each kind of object but address handles, on one device.
 pub(crate) const MAX_OBJECTS: u32 = 1 << 20;
 pub(crate) const MAX_AHS: u32 = 1 << 15;
+/// More, for the kernel alone, so that no process can stop connections being made.
+pub(crate) const KERNEL_AHS: u32 = 1 << 10;
 pub(crate) const MAX_WR: u32 = 1 << 20;
 pub(crate) const MAX_SGE: u32 = 32;
 pub(crate) const MAX_INLINE: u32 = 512;
@@ -17,6 +19,9 @@ pub(crate) const MAX_FAST_REG_PAGES: u32 = 512;
 pub(crate) const GID_TABLE_LENS: core::ops::RangeInclusive<u16> = 4..=1024;
 pub(crate) const MAX_GROUPS: u32 = 8192;
 pub(crate) const MAX_GROUP_MEMBERS: u32 = 64;
+/// QPs with a memory doorbell, on one device and in one context.
+pub(crate) const MAX_WATCHED: usize = 256;
+pub(crate) const MAX_WATCHED_IN_CONTEXT: usize = 16;
 pub(crate) const MAX_MODERATION_COUNT: u16 = 4096;
 
 const ODP_UD: u32 = IB_ODP_SUPPORT_SEND | IB_ODP_SUPPORT_RECV | IB_ODP_SUPPORT_SRQ_RECV;

@@ -26,6 +26,8 @@ pub(crate) enum Cause {
     RouteMtu,
     BadPath,
     BadWork,
+    Version,
+    DmaBuf,
     CqOverflow,
 }
 

@@ -92,8 +92,9 @@ impl Groups {
 
     pub(crate) fn attach(&self, link: &Link, group: Address, qp: &Arc<QueuePair>) -> Result {
         let mut groups = self.changing.lock();
+        // ib_core counts each success, and would wait for a second detach that cannot succeed.
         let (size, None) = self.find(group, qp) else {
-            return Ok(());
+            return Err(EEXIST);
         };
         if size >= MAX_GROUP_MEMBERS as usize || (size == 0 && *groups >= MAX_GROUPS) {
             return Err(ENOMEM);

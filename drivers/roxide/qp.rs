@@ -11,11 +11,13 @@ mod placement;
 mod runner;
 mod session;
 mod transmit;
+mod watcher;
 
 pub(crate) use arrival::Arrival;
+pub(crate) use watcher::Watcher;
 
-use crate::abi::CreateQpResponse;
-use crate::context::Offer;
+use crate::abi::{ring::QP_STATE, CreateQpRequest, CreateQpResponse, QP_MEMORY_DOORBELL};
+use crate::context::{extended_request, Offer};
 use crate::cq::CompletionQueue;
 use crate::device::{Device, Domain};
 use crate::fifo::Fifo;
@@ -35,6 +37,7 @@ use rdma::verbs::{
 use roce::wire::Transport;
 use roce::{Instant, Qpn, Reply, State};
 use transmit::Outlet;
+use watcher::Watch;
 
 /// Lower numbers are left to special QPs.
 const FIRST_NUMBER: u32 = 16;
@@ -97,6 +100,19 @@ impl QueuePair {
     fn is_at_least(&self, state: State) -> bool {
         self.state.load(Relaxed) >= state as u32
     }
+
+    /// Shows a new state to those who post without the lock.
+    fn publish(&self, resources: &mut Resources, state: State) {
+        self.state.store(state as u32, Relaxed);
+        if let Some(ring) = resources.sends.ring() {
+            ring.publish(QP_STATE, state as u32);
+        }
+        if let Some(ring) = resources.own_receives().and_then(ReceiveQueue::ring) {
+            ring.publish(QP_STATE, state as u32);
+        }
+        // Pairs with the barrier between posting a receive and reading the state.
+        kernel::sync::barrier::smp_mb(kernel::sync::barrier::Full);
+    }
 }
 
 pub(crate) struct Qp {
@@ -104,6 +120,7 @@ pub(crate) struct Qp {
     send_poster: Option<Poster>,
     receive_poster: Option<Arc<KernelQueue<u64>>>,
     _offers: [Option<Offer>; 2],
+    watch: Option<Watch>,
     _running: (RunningTimer<QueuePair>, RunningWork<QueuePair>),
 }
 
@@ -155,7 +172,7 @@ impl Resources {
             .transpose()?;
         let info =
             |offer: &Option<Offer>| offer.as_ref().map(|offer| offer.info).unwrap_or_default();
-        user.respond(&CreateQpResponse {
+        user.data.respond(&CreateQpResponse {
             receive: info(&receive),
             send: info(&send),
         })?;
@@ -174,9 +191,16 @@ impl verbs::Qp<Device> for Qp {
             IB_QPT_GSI if !is_user => (Transport::Ud, Qpn::GSI.get()..=Qpn::GSI.get()),
             _ => return Err(EOPNOTSUPP),
         };
+        let CreateQpRequest { flags, reserved } = extended_request(user.as_ref())?;
+        if flags & !QP_MEMORY_DOORBELL != 0 || reserved != 0 {
+            return Err(EOPNOTSUPP);
+        }
         let mut resources = Resources::new(&mut init, is_user)?;
-        let offers = user
-            .map(|user| resources.offer(&user))
+        let to_watch = (user.as_ref().zip(resources.sends.ring()))
+            .filter(|_| flags & QP_MEMORY_DOORBELL != 0)
+            .map(|(user, ring)| (user.context, ring.memory().clone()));
+        let offers = (user.as_ref())
+            .map(|user| resources.offer(user))
             .transpose()?
             .unwrap_or_default();
         let send_poster = resources.sends.poster();
@@ -217,13 +241,18 @@ impl verbs::Qp<Device> for Qp {
             running = Some((Timer::start(&pair)?, Work::start(&pair)?));
             Ok(pair)
         })?;
-        Ok(Self {
+        let mut qp = Self {
             pair,
             send_poster,
             receive_poster,
             _offers: offers,
+            watch: None,
             _running: running.ok_or(EINVAL)?,
-        })
+        };
+        if let Some((context, ring)) = to_watch {
+            qp.watch = Some(Watch::new(&qp.pair, context, ring)?);
+        }
+        Ok(qp)
     }
 
     fn number(&self) -> u32 {

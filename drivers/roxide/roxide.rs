@@ -9,13 +9,15 @@
 //!
 //! # Lock order
 //!
-//! 1. Mutexes: `Groups::changing`, `Context::unmapped`. Neither is taken under the other.
-//! 2. `Groups::members`
+//! 1. Mutexes: `Groups::changing`, `Context::unmapped`, `Clock::choice`, `Watcher::running`. None is
+//!    taken under another.
+//! 2. `Groups::members`, `Scanner::state`
 //! 3. `QueuePair::inner`
 //! 4. `SharedQueue::inner`, `Window::state`
-//! 5. `Region::state`
-//! 6. Leaves: `QueuePair::inbox`, `KernelQueue::state`, `CompletionQueue::inner`. The last two turn
+//! 5. `FastRegion::state`
+//! 6. `QueuePair::inbox`, `KernelQueue::state`, `CompletionQueue::inner`. The last two turn
 //!    interrupts off, because kernel consumers post and poll from any context.
+//! 7. `NicTime::line`
 
 #![forbid(unsafe_code)]
 #![deny(
@@ -28,6 +30,7 @@
 
 mod abi;
 mod ah;
+mod clock;
 mod context;
 mod counters;
 mod cq;

@@ -68,7 +68,7 @@ fn make_queue(
 
 impl Srq {
     fn resize(&self, max_wr: u32, limit: Option<u32>, user: &User<'_, Device>) -> Result {
-        let request: ModifySrqRequest = user.request()?;
+        let request: ModifySrqRequest = user.data.request()?.ok_or(EINVAL)?;
         let (mut queue, offer) = make_queue(max_wr, self.shared.max_sge, Some(user))?;
         let info = offer.as_ref().ok_or(EINVAL)?.info;
         let to = UserPtr::from_addr(request.map_info_address as usize);
@@ -83,7 +83,7 @@ impl Srq {
         if limit > queue.capacity() {
             return Err(EINVAL);
         }
-        (inner.queue.ring().ok_or(EINVAL)?).move_into(queue.ring().ok_or(EINVAL)?)?;
+        (inner.queue.ring().ok_or(EINVAL)?).move_into(queue.ring().ok_or(EINVAL)?, |_, _| ())?;
         inner.limit = limit;
         drop(inner);
         drop(bh);
@@ -104,7 +104,7 @@ impl verbs::Srq<Device> for Srq {
         let max_sge = max_sge.max(1);
         let (queue, offer) = make_queue(max_wr, max_sge, user.as_ref())?;
         if let (Some(user), Some(offer)) = (user, &offer) {
-            user.respond(&CreateSrqResponse {
+            user.data.respond(&CreateSrqResponse {
                 ring: offer.info,
                 ..Default::default()
             })?;

@@ -197,6 +197,7 @@ impl<D: Driver> Registry<D> {
         let Some(entry) = self.find_device(device) else {
             return;
         };
+        entry.driver.release();
         self.endpoints.lock().retain(|endpoint| {
             if !endpoint.is_in(entry.net) {
                 return true;

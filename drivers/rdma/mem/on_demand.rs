@@ -16,7 +16,18 @@ use kernel::sync::{Arc, Mutex};
 const WRITABLE: usize = 1;
 
 /// How many entries are cleared at a time, since interrupts are off meanwhile.
-const CLEAR_BATCH: usize = 4096;
+const CLEAR_BATCH: usize = 64;
+
+/// What pages are wanted for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Want {
+    /// Reading.
+    Read,
+    /// Writing.
+    Write,
+    /// Reading, but only those that the process already has mapped.
+    Present,
+}
 
 /// An on-demand paging buffer. Dropping it sleeps.
 ///
@@ -115,7 +126,8 @@ impl OnDemand {
     }
 
     /// Pages in the `len` bytes at `offset`. Sleeps.
-    pub fn fault_in(&self, offset: usize, len: usize, write: bool) -> Result {
+    pub fn fault_in(&self, offset: usize, len: usize, want: Want) -> Result {
+        let (write, fault) = (want == Want::Write, want != Want::Present);
         if len == 0
             || offset
                 .checked_add(len)
@@ -131,35 +143,45 @@ impl OnDemand {
         // SAFETY: The umem is valid, and the range is inside it.
         to_result(unsafe {
             let address = (self.base + start) as u64;
-            bindings::ib_umem_odp_map_dma_and_lock(umem, address, len as u64, rights as u64, true)
+            bindings::ib_umem_odp_map_dma_and_lock(umem, address, len as u64, rights as u64, fault)
         })?;
+        let mut outcome = Ok(());
         for page in start >> PAGE_SHIFT..(start + len).div_ceil(PAGE_SIZE) {
             let mut writable = false;
             // SAFETY: The umem is locked, and the fault has just described this page.
             let address = unsafe { bindings::shim_odp_page_address(umem, page, &mut writable) };
+            if fault && address.is_null() {
+                outcome = Err(EFAULT);
+            }
             if let Some(entry) = self.mirror.write().get_mut(page) {
-                // Only a write fault is sure to have marked the page dirty.
+                // A page that is only read need not be made dirty when it goes.
                 let writable = writable && !address.is_null() && (write || *entry & WRITABLE != 0);
                 *entry = address as usize | usize::from(writable);
             }
         }
         // SAFETY: The fault returned with the umem locked.
         unsafe { bindings::shim_odp_unlock(umem) };
-        Ok(())
+        outcome
     }
 
+    /// Clears the entries for a range of user addresses, with the umem locked.
     fn forget(&self, start: usize, end: usize) {
         let pages = (self.extent.start + self.extent.len).div_ceil(PAGE_SIZE);
         let first = start.saturating_sub(self.base) >> PAGE_SHIFT;
         let last = end.saturating_sub(self.base).div_ceil(PAGE_SIZE).min(pages);
         for batch in (first..last).step_by(CLEAR_BATCH) {
-            if let Some(entries) = self
-                .mirror
-                .write()
-                .get_mut(batch..last.min(batch + CLEAR_BATCH))
-            {
-                entries.fill(0);
+            let mut old = [0; CLEAR_BATCH];
+            if let Some(entries) = self.mirror.write().get_mut(batch..last) {
+                for (old, entry) in old.iter_mut().zip(entries) {
+                    *old = core::mem::take(entry);
+                }
             }
+            for entry in old.into_iter().filter(|entry| entry & WRITABLE != 0) {
+                // SAFETY: The process still has the page mapped, since the umem is locked. Writes
+                // by the kernel's address have left no trace in its page table.
+                unsafe { bindings::shim_set_page_dirty((entry & !WRITABLE) as *const c_void) };
+            }
+            crate::system::relax();
         }
     }
 
@@ -194,8 +216,13 @@ impl PinnedDrop for OnDemand {
     fn drop(self: Pin<&mut Self>) {
         let umem = self.umem.load(Relaxed);
         if !umem.is_null() {
-            // SAFETY: This owns the umem. The call waits for `invalidate`, before any field drops.
-            unsafe { bindings::ib_umem_odp_release(umem) };
+            // SAFETY: This owns the umem. The release waits for `invalidate`, before any field drops.
+            unsafe {
+                bindings::shim_odp_lock(umem);
+                self.forget(0, usize::MAX);
+                bindings::shim_odp_unlock(umem);
+                bindings::ib_umem_odp_release(umem);
+            }
         }
     }
 }

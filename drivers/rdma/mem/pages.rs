@@ -69,6 +69,22 @@ impl PageList {
         })
     }
 
+    /// # Safety
+    ///
+    /// The `len` bytes at `start` must be lent to the device while the result lives.
+    pub(super) unsafe fn contiguous(start: *mut u8, len: usize, writable: bool) -> Result<Self> {
+        let mut list = Self::with_room(1)?;
+        list.push(start as u64)?;
+        // INVARIANT: The one page is larger than any buffer.
+        list.extent = Extent {
+            page_shift: usize::BITS - 1,
+            start: 0,
+            len,
+        };
+        list.writable = writable;
+        Ok(list)
+    }
+
     /// The number of bytes.
     pub fn size(&self) -> u64 {
         self.extent.len as u64

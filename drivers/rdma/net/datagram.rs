@@ -4,6 +4,7 @@
 //! segmentation offload: one set of headers, then payloads of one size but for the last.
 
 use super::flow::{Address, Flow, IPV4_HEADERS, IPV6_HEADERS};
+use super::NicStamp;
 use crate::bindings;
 use crate::link::Link;
 use crate::mem::Source;
@@ -135,6 +136,7 @@ impl<'a> Outgoing<'a> {
             payload: ptr::from_ref(self.payload()),
             segment,
             vlan: self.flow.vlan,
+            stamp: NicStamp::default(),
             skb: self.skb,
         }
     }
@@ -190,6 +192,7 @@ pub struct Incoming {
     payload: *const [u8],
     segment: usize,
     vlan: Option<u16>,
+    stamp: NicStamp,
 }
 
 // SAFETY: It owns the buffer, which may be freed from any thread.
@@ -216,6 +219,10 @@ impl Incoming {
             payload: ptr::slice_from_raw_parts(raw.payload, raw.length as usize),
             segment: raw.segment as usize,
             vlan: super::vlan_id(raw.vlan),
+            stamp: NicStamp {
+                ns: raw.stamp,
+                ifindex: raw.stamped_by,
+            },
         })
     }
 
@@ -260,6 +267,12 @@ impl Incoming {
     /// The VLAN of the interface that it came in by.
     pub fn vlan(&self) -> Option<u16> {
         self.vlan
+    }
+
+    /// When a NIC received it.
+    #[inline]
+    pub fn stamp(&self) -> NicStamp {
+        self.stamp
     }
 
     /// Another handle to the same bytes.

@@ -77,15 +77,33 @@ impl<T: Send + Sync + 'static> Table<T> {
         sleep: Sleep,
         make: impl FnOnce(u32) -> Result<Arc<T>>,
     ) -> Result<Arc<T>> {
+        // A fixed number must not send the search for other numbers back to the start.
+        let start = (ids.start() == ids.end()).then_some(*ids.start());
+        self.insert_from(start, ids, sleep, make)
+    }
+
+    /// The same, with a number that cannot be foretold.
+    pub fn insert_at_random(
+        &self,
+        ids: RangeInclusive<u32>,
+        make: impl FnOnce(u32) -> Result<Arc<T>>,
+    ) -> Result<Arc<T>> {
+        let count = u64::from(ids.end().saturating_sub(*ids.start())) + 1;
+        let start = ids.start() + (((crate::system::random() >> 32) * count) >> 32) as u32;
+        self.insert_from(Some(start), ids, Sleep::Allowed, make)
+    }
+
+    fn insert_from(
+        &self,
+        mut start: Option<u32>,
+        ids: RangeInclusive<u32>,
+        sleep: Sleep,
+        make: impl FnOnce(u32) -> Result<Arc<T>>,
+    ) -> Result<Arc<T>> {
         let entry = KBox::<Entry<T>>::new_uninit(sleep.flags())?;
         let (first, last) = ids.into_inner();
-        let (mut id, mut fixed) = (0, first);
-        // A fixed number must not send the search for other numbers back to the start.
-        let next = if first == last {
-            &raw mut fixed
-        } else {
-            self.next.get()
-        };
+        let mut id = 0;
+        let next = start.as_mut().map_or(self.next.get(), core::ptr::from_mut);
         let may_sleep = sleep == Sleep::Allowed;
         // SAFETY: The array is initialised, and `next` is local or touched only under its lock.
         to_result(unsafe {

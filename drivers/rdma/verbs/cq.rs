@@ -69,6 +69,8 @@ impl Completion {
 pub struct CqInit {
     /// How many completions it must hold.
     pub entries: u32,
+    /// Whether each is to have a timestamp. Only a process can ask, as `ib_wc` has no room for one.
+    pub stamped: bool,
     /// Its way to the consumer's handlers.
     pub notifier: Arc<Notifier>,
 }
@@ -131,16 +133,18 @@ callbacks! {
         // SAFETY: By ib_core's contract. The connection is dropped here or by `destroy_cq`.
         errno(|| unsafe {
             let attr = &*attr;
-            if attr.flags != 0 {
+            let user = User::new(bindings::shim_bundle_udata(bundle));
+            let stamped = user.is_some() && attr.flags == bindings::IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION;
+            if attr.flags != 0 && !stamped {
                 return Err(EOPNOTSUPP);
             }
             if attr.comp_vector >= kernel::cpu::nr_cpu_ids() {
                 return Err(EINVAL);
             }
-            let user = User::new(bindings::shim_bundle_udata(bundle));
             let connection = Connection::new(Object::Cq(cq), user.is_some(), Some(attr.comp_vector))?;
             let init = CqInit {
                 entries: attr.cqe,
+                stamped,
                 notifier: connection.notifier(),
             };
             let (value, entries) = D::Cq::new(&DeviceSlot::get((*cq).device).driver, init, user)?;

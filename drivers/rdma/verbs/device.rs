@@ -3,7 +3,8 @@
 //! The device, its one RoCE v2 port, and protection domains.
 
 use super::slot::Slot;
-use super::{callbacks, errno, Ah, Context, Cq, Mr, Mw, PathError, Qp, Srq, PORT};
+use super::sysfs::{Attribute, Group};
+use super::{callbacks, errno, Ah, Context, Cq, Mr, Mw, PathError, Qp, Srq, User, PORT};
 use crate::bindings::{self, ib_device};
 use crate::link::Link;
 use crate::net::{Namespace, NetDevInfo, Receiver};
@@ -48,6 +49,14 @@ pub struct Capabilities {
     pub ack_delay: u8,
 }
 
+/// The clock that stamps completions.
+#[allow(missing_docs)]
+pub struct Ticks {
+    pub khz: u64,
+    /// The bits of a stamp that count.
+    pub mask: u64,
+}
+
 /// A software RoCE v2 driver. A value of the type is one device.
 ///
 /// A key with index zero, that is one below 256, is reserved.
@@ -70,6 +79,8 @@ pub trait Driver: Receiver + Sized {
     const CAPABILITIES: Capabilities;
     /// The names of the port's counters.
     const COUNTERS: &'static [&'static CStr];
+    /// Its files in sysfs.
+    const ATTRIBUTES: &'static [Attribute<Self>];
 
     /// The size of each port's GID table, which must not change.
     fn gid_table_len() -> u16;
@@ -82,6 +93,14 @@ pub trait Driver: Receiver + Sized {
 
     /// The link is about to be removed. Not called if another module removes it.
     fn shut_down(&self);
+
+    /// The link's consumers are gone, and its netdev is about to go. This is the last call, and may
+    /// sleep; the device itself may be dropped in softirq.
+    fn release(&self);
+
+    /// Answers the driver's part of a process's device query, and describes the clock if that
+    /// process can have stamps.
+    fn query(&self, user: User<'_, Self>) -> Result<Option<Ticks>>;
 
     /// The value of one of [`Self::COUNTERS`].
     fn counter(&self, index: usize) -> u64;
@@ -106,6 +125,7 @@ pub(super) struct Data<D> {
     pub(super) driver: Arc<D>,
     pub(super) link: Arc<Link>,
     counters: KVec<bindings::rdma_stat_desc>,
+    _attributes: Group,
 }
 
 pub(super) type DeviceSlot<D> = Slot<ib_device, Data<D>>;
@@ -150,6 +170,8 @@ impl<D: Driver> Device<D> {
         let mut ops = KBox::new(bindings::ib_device_ops::default(), GFP_KERNEL)?;
         ops.owner = module.as_ptr().cast();
         ops.dealloc_driver = Some(dealloc);
+        let attributes = Group::new::<D>()?;
+        ops.device_group = attributes.as_raw();
         install::<D>(&mut ops);
         let guid = match link.netdev_info().ok_or(ENODEV)?.0.eui64 {
             // Locally administered, and not a group.
@@ -160,6 +182,7 @@ impl<D: Driver> Device<D> {
             driver: driver.clone(),
             link: link.clone(),
             counters,
+            _attributes: attributes,
         };
 
         // SAFETY: The namespace is valid.
@@ -290,12 +313,19 @@ fn describe(caps: &Capabilities, attr: &mut bindings::ib_device_attr) {
 }
 
 callbacks! {
-    fn query_device(device: *mut ib_device, attr: *mut bindings::ib_device_attr, _: *mut bindings::ib_udata) -> c_int {
+    fn query_device(device: *mut ib_device, attr: *mut bindings::ib_device_attr, udata: *mut bindings::ib_udata) -> c_int {
         // SAFETY: By ib_core's contract.
-        let (attr, guid) = unsafe { (&mut *attr, (*device).node_guid) };
+        let (data, attr, guid, user) = unsafe {
+            (DeviceSlot::<D>::get(device), &mut *attr, (*device).node_guid, User::new(udata))
+        };
         describe(&D::CAPABILITIES, attr);
         attr.sys_image_guid = guid;
-        0
+        errno(|| {
+            if let Some(ticks) = user.map(|user| data.driver.query(user)).transpose()?.flatten() {
+                (attr.hca_core_clock, attr.timestamp_mask) = (ticks.khz, ticks.mask);
+            }
+            Ok(())
+        })
     }
 
     fn modify_device(device: *mut ib_device, mask: c_int, change: *mut bindings::ib_device_modify) -> c_int {
@@ -327,11 +357,14 @@ callbacks! {
         (attr.bad_pkey_cntr, attr.qkey_viol_cntr) = data.driver.key_violations();
         attr.pkey_tbl_len = 1;
         attr.max_vl_num = 1;
-        // These stand if the netdev is being unregistered and cannot be asked.
+        // These stand if the netdev cannot be asked.
         attr.active_speed = bindings::IB_SPEED_SDR as u16;
         attr.active_width = bindings::IB_WIDTH_1X as u8;
-        // SAFETY: The device is valid.
-        unsafe { bindings::ib_get_eth_speed(device, port, &mut attr.active_speed, &mut attr.active_width) };
+        // Asking one that has no speed logs a line each time.
+        if netdev.0.has_speed {
+            // SAFETY: The device is valid.
+            unsafe { bindings::ib_get_eth_speed(device, port, &mut attr.active_speed, &mut attr.active_width) };
+        }
         0
     }
 

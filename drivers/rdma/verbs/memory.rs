@@ -6,43 +6,95 @@ use super::device::PdSlot;
 use super::slot::Slot;
 use super::{callbacks, errno, Driver};
 use crate::bindings::{self, ib_mr, ib_mw, ib_pd, ib_udata};
-use crate::mem::{OnDemand, PageList, Pinned};
+use crate::mem::{ImportError, Imported, OnDemand, PageList, Pinned, Want};
 use core::marker::PhantomData;
 use core::mem::MaybeUninit;
 use kernel::error::{from_result, to_result};
 use kernel::prelude::*;
 use kernel::sync::Arc;
 
+/// What a process says of memory that it registers.
+#[derive(Clone, Copy)]
+struct Description {
+    /// In the process, or in a dma-buf.
+    address: u64,
+    length: u64,
+    iova: u64,
+    access: c_int,
+}
+
 /// A buffer that a process wants registered.
 pub struct UserBuffer<'a> {
     device: *mut bindings::ib_device,
-    address: u64,
-    length: u64,
-    access: c_int,
+    description: Description,
     call: PhantomData<&'a ()>,
 }
 
 impl UserBuffer<'_> {
+    /// # Safety
+    ///
+    /// `pd` must be valid while the result lives.
+    unsafe fn new(pd: *mut ib_pd, description: Description) -> Self {
+        Self {
+            // SAFETY: By the requirement above.
+            device: unsafe { (*pd).device },
+            description,
+            call: PhantomData,
+        }
+    }
+
     /// The number of bytes.
     pub fn size(&self) -> u64 {
-        self.length
+        self.description.length
+    }
+
+    /// The address that its first byte is to have.
+    pub fn iova(&self) -> u64 {
+        self.description.iova
     }
 
     /// `IB_ACCESS_*`.
     pub fn access(&self) -> u32 {
-        self.access as u32
+        self.description.access as u32
     }
 
     /// Pins it. Drop the result no later than the region.
     pub fn pin(&self) -> Result<Pinned> {
+        let Description {
+            address,
+            length,
+            access,
+            ..
+        } = self.description;
         // SAFETY: The device is valid during the verb, and has no DMA device.
-        unsafe { Pinned::new(self.device, self.address, self.length, self.access) }
+        unsafe { Pinned::new(self.device, address, length, access) }
     }
 
     /// Follows it without pinning it. Drop the result no later than the device's last QP or region.
     pub fn follow(&self) -> Result<Arc<OnDemand>> {
+        let Description {
+            address,
+            length,
+            access,
+            ..
+        } = self.description;
         // SAFETY: As above.
-        unsafe { OnDemand::new(self.device, self.address, self.length, self.access) }
+        unsafe { OnDemand::new(self.device, address, length, access) }
+    }
+}
+
+/// A dma-buf that a process wants registered.
+pub struct DmaBuf(c_int);
+
+impl DmaBuf {
+    /// Pins and maps the `part` of it that is wanted. Drop the result no later than the region.
+    pub fn import(&self, part: &UserBuffer<'_>) -> Result<Imported, ImportError> {
+        let writable = part.access() & bindings::IB_ACCESS_LOCAL_WRITE != 0;
+        let Description {
+            address, length, ..
+        } = part.description;
+        // SAFETY: The device outlives its regions.
+        unsafe { Imported::new(part.device, self.0, address, length, writable) }
     }
 }
 
@@ -88,8 +140,18 @@ unsafe extern "C" fn add_page(mr: *mut ib_mr, address: u64) -> c_int {
 
 /// A memory region.
 pub trait Mr<D: Driver>: Sized + Send + Sync {
-    /// Registers a process's buffer, whose first byte is to have the address `iova`.
-    fn register(pd: &D::Pd, buffer: UserBuffer<'_>, iova: u64) -> Result<Self>;
+    /// Registers a process's buffer.
+    fn register(pd: &D::Pd, buffer: UserBuffer<'_>) -> Result<Self>;
+
+    /// Registers part of a dma-buf.
+    fn import(pd: &D::Pd, dma_buf: DmaBuf, part: UserBuffer<'_>) -> Result<Self>;
+
+    /// Makes a process's region into what `register` would make, under the same key, or fails and
+    /// leaves it alone. Unless `moved`, the buffer is the one that it has.
+    fn reregister(&mut self, pd: &D::Pd, buffer: UserBuffer<'_>, moved: bool) -> Result;
+
+    /// Pages in a range of the on-demand region that `key` names.
+    fn prefetch(pd: &D::Pd, key: u32, address: u64, length: u32, want: Want) -> Result;
 
     /// Makes an empty region for a kernel consumer's fast registrations.
     fn allocate(pd: &D::Pd, max_pages: u32) -> Result<Self>;
@@ -118,12 +180,17 @@ pub trait Mw<D: Driver>: Sized + Send + Sync {
 struct RawMr {
     mr: ib_mr,
     filling: *mut PageList,
+    /// What a process registered, for the parts that a re-registration leaves unsaid.
+    description: Option<Description>,
 }
 
 type MrSlot<D> = Slot<RawMr, <D as Driver>::Mr>;
 type MwSlot<D> = Slot<ib_mw, <D as Driver>::Mw>;
 
-fn new_mr<D: Driver>(make: impl FnOnce() -> Result<D::Mr>) -> *mut ib_mr {
+fn new_mr<D: Driver>(
+    description: Option<Description>,
+    make: impl FnOnce() -> Result<D::Mr>,
+) -> *mut ib_mr {
     let made =
         KBox::new(MaybeUninit::<MrSlot<D>>::zeroed(), GFP_KERNEL_ACCOUNT).map_err(Error::from);
     made.and_then(|slot| Ok((slot, make()?)))
@@ -132,6 +199,7 @@ fn new_mr<D: Driver>(make: impl FnOnce() -> Result<D::Mr>) -> *mut ib_mr {
             // SAFETY: `raw` is a zeroed slot that nothing else knows of.
             unsafe {
                 ((*raw).mr.lkey, (*raw).mr.rkey) = (value.key(), value.key());
+                (&raw mut (*raw).description).write(description);
                 MrSlot::<D>::put(raw, value);
             }
             raw.cast()
@@ -141,6 +209,9 @@ fn new_mr<D: Driver>(make: impl FnOnce() -> Result<D::Mr>) -> *mut ib_mr {
 pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
     ops.get_dma_mr = Some(get_dma_mr::<D>);
     ops.reg_user_mr = Some(reg_user_mr::<D>);
+    ops.reg_user_mr_dmabuf = Some(reg_user_mr_dmabuf::<D>);
+    ops.rereg_user_mr = Some(rereg_user_mr::<D>);
+    ops.advise_mr = Some(advise_mr::<D>);
     ops.alloc_mr = Some(alloc_mr::<D>);
     ops.map_mr_sg = Some(map_mr_sg::<D>);
     ops.dereg_mr = Some(dereg_mr::<D>);
@@ -168,10 +239,82 @@ callbacks! {
         if !dma_handle.is_null() {
             return EOPNOTSUPP.to_ptr();
         }
+        let description = Description { address, length, iova, access };
         // SAFETY: By ib_core's contract.
-        let (device, pd) = unsafe { ((*pd).device, PdSlot::<D>::get(pd)) };
-        let buffer = UserBuffer { device, address, length, access, call: PhantomData };
-        new_mr::<D>(|| D::Mr::register(pd, buffer, iova))
+        let (buffer, pd) = unsafe { (UserBuffer::new(pd, description), PdSlot::<D>::get(pd)) };
+        new_mr::<D>(Some(description), || D::Mr::register(pd, buffer))
+    }
+
+    fn reg_user_mr_dmabuf(
+        pd: *mut ib_pd,
+        address: u64,
+        length: u64,
+        iova: u64,
+        fd: c_int,
+        access: c_int,
+        dma_handle: *mut bindings::ib_dmah,
+        _: *mut bindings::uverbs_attr_bundle,
+    ) -> *mut ib_mr {
+        if !dma_handle.is_null() {
+            return EOPNOTSUPP.to_ptr();
+        }
+        let description = Description { address, length, iova, access };
+        // SAFETY: By ib_core's contract.
+        let (part, pd) = unsafe { (UserBuffer::new(pd, description), PdSlot::<D>::get(pd)) };
+        new_mr::<D>(None, || D::Mr::import(pd, DmaBuf(fd), part))
+    }
+
+    fn rereg_user_mr(
+        mr: *mut ib_mr,
+        flags: c_int,
+        address: u64,
+        length: u64,
+        iova: u64,
+        access: c_int,
+        pd: *mut ib_pd,
+        _: *mut ib_udata,
+    ) -> *mut ib_mr {
+        let mr = mr.cast::<RawMr>();
+        let has = |flag| flags as u32 & flag != 0;
+        // SAFETY: By ib_core's contract. It holds the region's handle locked against other verbs.
+        unsafe {
+            let Some(mut new) = (*mr).description else {
+                return EOPNOTSUPP.to_ptr();
+            };
+            let moved = has(bindings::IB_MR_REREG_TRANS);
+            if moved {
+                (new.address, new.length, new.iova) = (address, length, iova);
+            }
+            if has(bindings::IB_MR_REREG_ACCESS) {
+                new.access = access;
+            }
+            if let Err(error) = MrSlot::<D>::get_mut(mr).reregister(PdSlot::<D>::get(pd), UserBuffer::new(pd, new), moved) {
+                return error.to_ptr();
+            }
+            (*mr).description = Some(new);
+        }
+        // The region has changed in place.
+        core::ptr::null_mut()
+    }
+
+    // Waiting is allowed whether or not the process asks for it, so the flags do not matter.
+    fn advise_mr(
+        pd: *mut ib_pd,
+        advice: bindings::ib_uverbs_advise_mr_advice,
+        _: u32,
+        list: *mut bindings::ib_sge,
+        count: u32,
+        _: *mut bindings::uverbs_attr_bundle,
+    ) -> c_int {
+        let want = match advice {
+            bindings::IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH => Want::Read,
+            bindings::IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_WRITE => Want::Write,
+            bindings::IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT => Want::Present,
+            _ => return EOPNOTSUPP.to_errno(),
+        };
+        // SAFETY: By ib_core's contract. The list is the kernel's copy, and is not empty.
+        let (pd, list) = unsafe { (PdSlot::<D>::get(pd), core::slice::from_raw_parts(list, count as usize)) };
+        errno(|| list.iter().try_for_each(|sge| D::Mr::prefetch(pd, sge.lkey, sge.addr, sge.length, want)))
     }
 
     fn alloc_mr(pd: *mut ib_pd, kind: bindings::ib_mr_type, max_pages: u32) -> *mut ib_mr {
@@ -179,7 +322,7 @@ callbacks! {
             return EOPNOTSUPP.to_ptr();
         }
         // SAFETY: By ib_core's contract.
-        new_mr::<D>(|| D::Mr::allocate(unsafe { PdSlot::<D>::get(pd) }, max_pages))
+        new_mr::<D>(None, || D::Mr::allocate(unsafe { PdSlot::<D>::get(pd) }, max_pages))
     }
 
     fn map_mr_sg(mr: *mut ib_mr, list: *mut bindings::scatterlist, entries: c_int, offset: *mut c_uint) -> c_int {

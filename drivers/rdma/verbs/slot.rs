@@ -38,6 +38,14 @@ impl<C, T> Slot<C, T> {
 
     /// # Safety
     ///
+    /// `object` must have had a value put, which nothing else uses during `'a`.
+    pub(super) unsafe fn get_mut<'a>(object: *mut C) -> &'a mut T {
+        // SAFETY: By the requirement above.
+        unsafe { (*object.cast::<Self>()).value.assume_init_mut() }
+    }
+
+    /// # Safety
+    ///
     /// `object` must have had a value put, which is not used again.
     pub(super) unsafe fn take(object: *mut C) -> T {
         // SAFETY: By the requirement above.

@@ -18,7 +18,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 /// is removed first.
 pub trait Context<D: Driver>: Sized + Send + Sync {
     /// Makes one.
-    fn new(device: &Arc<D>) -> Result<Self>;
+    fn new(device: &Arc<D>, data: DriverData<'_>) -> Result<Self>;
 
     /// Serves `mmap` on the device file.
     fn mmap(&self, mapping: Mapping<'_>) -> Result;
@@ -47,7 +47,8 @@ impl Mapping<'_> {
 pub struct User<'a, D: Driver> {
     /// Its context.
     pub context: &'a D::Context,
-    udata: &'a ib_udata,
+    /// What it and the driver say to each other.
+    pub data: DriverData<'a>,
 }
 
 impl<D: Driver> User<'_, D> {
@@ -58,31 +59,44 @@ impl<D: Driver> User<'_, D> {
         // SAFETY: Such a `udata` is in a bundle whose context is one of `D`'s.
         unsafe {
             Some(Self {
-                udata: udata.as_ref()?,
+                data: DriverData(udata.as_ref()?),
                 context: ContextSlot::<D>::get(bindings::shim_udata_context(udata)),
             })
         }
     }
+}
 
-    /// The driver's part of the request.
-    pub fn request<T: FromBytes + IntoBytes>(&self) -> Result<T> {
-        if self.udata.inlen < size_of::<T>() {
-            return Err(EINVAL);
+/// The driver's part of a verb's request and response.
+pub struct DriverData<'a>(&'a ib_udata);
+
+impl DriverData<'_> {
+    /// The request, or none if the provider made none. One of another size is refused.
+    pub fn request<T: FromBytes + IntoBytes>(&self) -> Result<Option<T>> {
+        match self.0.inlen {
+            0 => return Ok(None),
+            len if len < size_of::<T>() => return Err(EINVAL),
+            len if len > size_of::<T>() => return Err(EOPNOTSUPP),
+            _ => {}
         }
         let mut value = T::new_zeroed();
-        let from = UserPtr::from_ptr(self.udata.inbuf.cast_mut());
+        let from = UserPtr::from_ptr(self.0.inbuf.cast_mut());
         UserSlice::new(from, size_of::<T>())
             .reader()
             .read_slice(value.as_mut_bytes())?;
-        Ok(value)
+        Ok(Some(value))
     }
 
-    /// Writes the driver's part of the response. Fails if the provider left no room for it.
+    /// Whether the provider has left room for a response of this type.
+    pub fn has_room<T>(&self) -> bool {
+        self.0.outlen >= size_of::<T>()
+    }
+
+    /// Writes the response. Fails if there is no room for it.
     pub fn respond<T: IntoBytes + Immutable>(&self, value: &T) -> Result {
-        if self.udata.outlen < size_of::<T>() {
+        if !self.has_room::<T>() {
             return Err(EINVAL);
         }
-        let to = UserPtr::from_ptr(self.udata.outbuf);
+        let to = UserPtr::from_ptr(self.0.outbuf);
         UserSlice::new(to, size_of::<T>())
             .writer()
             .write_slice(value.as_bytes())
@@ -98,10 +112,11 @@ pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
 }
 
 callbacks! {
-    fn alloc_ucontext(context: *mut ib_ucontext, _: *mut ib_udata) -> c_int {
-        errno(|| {
-            // SAFETY: By ib_core's contract.
-            unsafe { ContextSlot::<D>::put(context, Context::new(&DeviceSlot::get((*context).device).driver)?) };
+    fn alloc_ucontext(context: *mut ib_ucontext, udata: *mut ib_udata) -> c_int {
+        // SAFETY: By ib_core's contract.
+        errno(|| unsafe {
+            let driver = &DeviceSlot::get((*context).device).driver;
+            ContextSlot::<D>::put(context, Context::new(driver, DriverData(&*udata))?);
             Ok(())
         })
     }

@@ -2,16 +2,19 @@
 
 //! Where completions wait to be polled.
 
-use crate::abi::{Cqe, CQE_WITH_INVALIDATE};
+use crate::abi::{Cqe, Stamps, CQE_LAST_WORD, CQE_OWNER, CQE_STAMPS, CQE_WITH_INVALIDATE};
 use crate::fifo::Fifo;
 use crate::queue::{Ring, Role};
+use kernel::alloc::allocator::KVmalloc;
 use kernel::prelude::*;
+use kernel::sync::atomic::{Relaxed, Release};
+use rdma::mem::SharedMemory;
 use rdma::verbs::abi::{IB_WC_GRH, IB_WC_WITH_INVALIDATE};
 use rdma::verbs::{Completion, QpRef, PORT};
 
 pub(super) enum Entries {
     User(Ring),
-    Kernel(Fifo<Completion>),
+    Kernel(Fifo<Completion, KVmalloc>),
 }
 
 /// The provider passes flags on as they are, and libibverbs numbers one of them differently.
@@ -32,10 +35,46 @@ fn packet_type(completion: &Completion) -> u8 {
     }
 }
 
+/// Writes the ring's next entry. Its owner bit flips only once all the rest is there.
+fn write(ring: &Ring, completion: &Completion, stamps: Option<(Stamps, u8)>) -> Option<()> {
+    let (memory, entry) = (ring.memory(), ring.entry(0));
+    let mut marks = if ring.is_on_even_lap() { CQE_OWNER } else { 0 };
+    if let Some((stamps, their_marks)) = stamps {
+        memory.write(entry.wrapping_add(CQE_STAMPS), stamps)?;
+        marks |= their_marks;
+    }
+    let cqe = Cqe {
+        id: completion.id,
+        status: completion.status,
+        opcode: completion.opcode,
+        length: completion.length,
+        extra: u32::from_ne_bytes(completion.extra),
+        qp: completion.qp_number,
+        source_qp: completion.source_qp,
+        flags: user_flags(completion.flags),
+        service_level: packet_type(completion),
+        port: PORT as u8,
+        marks: marks ^ CQE_OWNER,
+        ..Cqe::default()
+    };
+    memory.write(entry, cqe)?;
+    let last = u32::from_ne_bytes([cqe.service_level, cqe.path_bits, cqe.port, marks]);
+    (memory.word(entry.wrapping_add(CQE_LAST_WORD))?).store(last, Release);
+    Some(())
+}
+
+/// Sets the owner bit of an entry that has been moved to a new ring.
+pub(super) fn put_on_first_lap(memory: &SharedMemory, entry: usize) {
+    if let Some(last) = memory.word(entry.wrapping_add(CQE_LAST_WORD)) {
+        let owner = u32::from_ne_bytes([0, 0, 0, CQE_OWNER]);
+        last.store(last.load(Relaxed) | owner, Release);
+    }
+}
+
 impl Entries {
     pub(super) fn new(count: u32, is_user: bool) -> Result<Self> {
         match is_user {
-            true => Ring::new(Role::Producer, count, size_of::<Cqe>()).map(Self::User),
+            true => Ring::new(Role::Producer, count, size_of::<(Cqe, Stamps)>()).map(Self::User),
             false => Fifo::with_capacity(count as usize, GFP_KERNEL).map(Self::Kernel),
         }
     }
@@ -62,25 +101,16 @@ impl Entries {
     }
 
     /// Adds a completion, and says whether there was room.
-    pub(super) fn push(&mut self, completion: &Completion) -> bool {
+    pub(super) fn push(
+        &mut self,
+        completion: &Completion,
+        stamp: impl FnOnce() -> Option<(Stamps, u8)>,
+    ) -> bool {
         match self {
             Self::Kernel(fifo) => fifo.push(*completion).is_ok(),
             Self::User(ring) if ring.len() == ring.capacity() => false,
             Self::User(ring) => {
-                let cqe = Cqe {
-                    id: completion.id,
-                    status: completion.status,
-                    opcode: completion.opcode,
-                    length: completion.length,
-                    extra: u32::from_ne_bytes(completion.extra),
-                    qp: completion.qp_number,
-                    source_qp: completion.source_qp,
-                    flags: user_flags(completion.flags),
-                    service_level: packet_type(completion),
-                    port: PORT as u8,
-                    ..Cqe::default()
-                };
-                ring.memory().write(ring.entry(0), cqe);
+                write(ring, completion, stamp());
                 ring.advance(1);
                 true
             }

@@ -6,8 +6,26 @@
 use super::region::Backing;
 use crate::counters::Counter;
 use crate::device::Device;
+use kernel::prelude::*;
+use rdma::mem::{OnDemand, Want};
 use rdma::sync::Bh;
 use roce::Fault;
+
+/// How much a prefetch pages in before it looks for a signal.
+const PREFETCH_STEP: usize = 2 << 20;
+
+/// Pages a range in for a process that has asked for that. Sleeps.
+pub(super) fn prefetch(memory: &OnDemand, mut offset: usize, mut len: usize, want: Want) -> Result {
+    while len != 0 {
+        let step = len.min(PREFETCH_STEP);
+        memory.fault_in(offset, step, want)?;
+        (offset, len) = (offset.saturating_add(step), len.saturating_sub(step));
+        if rdma::system::is_being_killed() {
+            return Err(EINTR);
+        }
+    }
+    Ok(())
+}
 
 #[derive(Clone, Copy)]
 pub(crate) struct PageRequest {
@@ -23,13 +41,14 @@ impl PageRequest {
         device.count(Counter::PageFaults, 1);
         let bh = Bh::disable();
         let memory = device.regions.get(self.region, &bh).and_then(|region| {
-            match &region.state.read(&bh).backing {
+            match &region.grant.get(&bh)?.backing {
                 Backing::OnDemand(memory) => Some(memory.clone()),
                 _ => None,
             }
         });
         drop(bh);
-        memory.is_some_and(|memory| memory.fault_in(self.offset, self.len, self.write).is_ok())
+        let want = if self.write { Want::Write } else { Want::Read };
+        memory.is_some_and(|memory| memory.fault_in(self.offset, self.len, want).is_ok())
     }
 
     fn overlaps(&self, other: &Self) -> bool {

@@ -3,12 +3,12 @@
 //! The one way from a key and an address to memory.
 
 use super::paging::{PageRequest, Paging};
-use super::region::{Backing, State};
-use super::{Region, Window, WINDOW_INDICES};
+use super::region::{Backing, Grant};
+use super::{FastRegion, Window, FAST_INDICES, WINDOW_INDICES};
 use crate::device::{Device, Domain};
 use crate::queue::{Bind, Registration};
 use kernel::sync::Arc;
-use rdma::mem::{Miss, Span};
+use rdma::mem::{Miss, OnDemand, PageList, Span};
 use rdma::sync::Bh;
 use rdma::verbs::Buffer;
 use roce::wire::Remote;
@@ -24,17 +24,33 @@ pub(crate) struct Reach<'a> {
     pub(crate) paging: &'a mut Paging,
 }
 
+enum Pages<'a> {
+    Fixed(&'a PageList),
+    /// With the index of their region.
+    OnDemand(&'a OnDemand, u32),
+}
+
+impl<'a> From<&'a Grant> for Pages<'a> {
+    #[inline]
+    fn from(grant: &'a Grant) -> Self {
+        match &grant.backing {
+            Backing::Pinned(memory) => Self::Fixed(memory.pages()),
+            Backing::Imported(memory) => Self::Fixed(memory.pages()),
+            Backing::OnDemand(memory) => Self::OnDemand(memory, grant.key.index()),
+        }
+    }
+}
+
 /// A checked range of a region.
 struct Place<'a> {
-    backing: &'a Backing,
-    region: u32,
+    pages: Pages<'a>,
     offset: u64,
     len: u32,
 }
 
 impl<'a> Reach<'a> {
-    fn region(&self, key: Key) -> Option<&'a Arc<Region>> {
-        (self.device.regions.get(key.index(), self.bh))
+    fn fast_region(&self, key: Key) -> Option<&'a Arc<FastRegion>> {
+        (self.device.fast_regions.get(key.index(), self.bh))
             .filter(|region| region.domain == self.domain)
     }
 
@@ -51,20 +67,19 @@ impl<'a> Reach<'a> {
         wanted: Access,
         then: impl FnOnce(Place<'_>) -> T,
     ) -> Option<T> {
-        let state = self.region(range.key)?.state.read(self.bh);
-        let State {
-            key,
-            access,
-            bounds,
-            backing,
-        } = &*state;
-        if *key != range.key || !access.allows(wanted) || !state.is_valid() {
-            return None;
-        }
+        let state;
+        let (pages, bounds) = if FAST_INDICES.contains(&range.key.index()) {
+            state = self.fast_region(range.key)?.state.read(self.bh);
+            (state.opens(range.key, wanted)).then(|| (Pages::Fixed(&state.pages), state.bounds))?
+        } else {
+            let region = self.device.regions.get(range.key.index(), self.bh)?;
+            let grant = region.grant.get(self.bh)?;
+            (grant.key == range.key && grant.domain == self.domain && grant.access.allows(wanted))
+                .then(|| (grant.into(), grant.bounds))?
+        };
         Some(then(Place {
-            backing,
-            region: key.index(),
-            offset: offset_in(*bounds, range)?,
+            pages,
+            offset: offset_in(bounds, range)?,
             len: range.length,
         }))
     }
@@ -85,10 +100,8 @@ impl<'a> Reach<'a> {
         {
             return None;
         }
-        let region = binding.region.state.read(self.bh);
         Some(then(Place {
-            backing: &region.backing,
-            region: binding.region_index,
+            pages: binding.region.0.grant.get(self.bh)?.into(),
             offset: offset_in(binding.bounds, range)?.checked_add(binding.offset)?,
             len: range.length,
         }))
@@ -168,12 +181,13 @@ impl<'a> Reach<'a> {
     }
 
     pub(crate) fn register(&self, registration: &Registration) -> Option<()> {
-        self.region(registration.key)?.register(registration)
+        self.fast_region(registration.key)?.register(registration)
     }
 
     pub(crate) fn bind(&self, bind: &Bind) -> Option<()> {
+        let region = self.device.regions.get(bind.region.index(), self.bh);
         self.window(bind.window)?
-            .bind(bind, self.region(bind.region), self.qp, self.bh)
+            .bind(bind, region, self.qp, self.bh)
     }
 
     pub(crate) fn invalidate(&self, key: Key, by_peer: bool) -> Option<()> {
@@ -181,7 +195,8 @@ impl<'a> Reach<'a> {
             true => self
                 .window(key)?
                 .invalidate(key, by_peer.then_some(self.qp)),
-            false => self.region(key)?.invalidate(key, by_peer),
+            // A process's region cannot be invalidated.
+            false => self.fast_region(key)?.invalidate(key, by_peer),
         }
     }
 }
@@ -203,19 +218,18 @@ impl Place<'_> {
         visit: impl FnMut(Span<'_, WRITE>),
     ) -> Result<(), Option<PageRequest>> {
         let (offset, len) = (self.offset as usize, self.len as usize);
-        let walked = match self.backing {
-            Backing::Gone => Err(Miss::Denied),
-            Backing::Pinned(pinned) => pinned.pages().walk(offset, len, visit),
-            Backing::Fast { pages, .. } => pages.walk(offset, len, visit),
-            Backing::OnDemand(memory) => memory.walk(bh, offset, len, visit),
-        };
-        walked.map_err(|miss| {
-            (miss == Miss::Absent).then_some(PageRequest {
-                region: self.region,
-                offset,
-                len,
-                write: WRITE,
-            })
-        })
+        match self.pages {
+            Pages::Fixed(pages) => pages.walk(offset, len, visit).map_err(|_| None),
+            Pages::OnDemand(memory, region) => {
+                memory.walk(bh, offset, len, visit).map_err(|miss| {
+                    (miss == Miss::Absent).then_some(PageRequest {
+                        region,
+                        offset,
+                        len,
+                        write: WRITE,
+                    })
+                })
+            }
+        }
     }
 }

@@ -1,191 +1,105 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Memory regions.
+//! A process's memory regions. They change only in verbs that may sleep, so QPs that share one read
+//! it with no lock.
 
-use super::{fresh_key, Bounds, REGION_INDICES};
-use crate::device::{Device, Domain, Pd};
-use crate::limits::MAX_FAST_REG_PAGES;
-use crate::queue::Registration;
+use super::Bounds;
+use crate::device::Domain;
 use kernel::prelude::*;
-use kernel::sync::atomic::{Atomic, Relaxed};
+use kernel::sync::atomic::{Atomic, Full, Relaxed, Release};
 use kernel::sync::Arc;
-use rdma::mem::{OnDemand, PageList, Pinned};
-use rdma::sync::{RwLock, Sleep};
-use rdma::verbs::{self, Scatterlist, UserBuffer};
+use rdma::mem::{Imported, OnDemand, Pinned};
+use rdma::sync::Published;
+use rdma::verbs::UserBuffer;
 use roce::{Access, Key};
 
+/// Dropping it sleeps.
 pub(super) enum Backing {
-    /// The region has been deregistered.
-    Gone,
     Pinned(Pinned),
     OnDemand(Arc<OnDemand>),
-    /// A kernel consumer's pages.
-    Fast {
-        pages: PageList,
-        phase: Phase,
-    },
+    Imported(Imported),
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Phase {
-    Free,
-    Valid,
-    /// Still registered, but with pages that were mapped for the next registration.
-    Remapped,
+impl Backing {
+    pub(super) fn new(buffer: &UserBuffer<'_>) -> Result<Self> {
+        match Access(buffer.access()).allows(Access::ON_DEMAND) {
+            // Implicit on-demand paging, which covers the whole address space.
+            true if buffer.size() == u64::MAX => Err(EOPNOTSUPP),
+            true => buffer.follow().map(Self::OnDemand),
+            false => buffer.pin().map(Self::Pinned),
+        }
+    }
 }
 
-pub(super) struct State {
+/// What a key opens, and to whom.
+pub(super) struct Grant {
     pub(super) key: Key,
+    pub(super) domain: Domain,
     pub(super) access: Access,
     pub(super) bounds: Bounds,
     pub(super) backing: Backing,
 }
 
-impl State {
-    pub(super) fn is_valid(&self) -> bool {
-        match self.backing {
-            Backing::Gone => false,
-            Backing::Fast { phase, .. } => phase == Phase::Valid,
-            Backing::Pinned(_) | Backing::OnDemand(_) => true,
+impl Grant {
+    pub(super) fn new(key: Key, domain: Domain, buffer: &UserBuffer<'_>, backing: Backing) -> Self {
+        let access = Access(buffer.access());
+        Self {
+            key,
+            domain,
+            access,
+            bounds: Bounds::new(buffer.iova(), buffer.size(), access),
+            backing,
         }
     }
 }
 
+/// In place of a count of windows: the region is changing or gone, and none may be bound.
+const CLOSED: u32 = u32::MAX;
+
 /// The part of a region that packets and windows reach.
-#[pin_data]
 pub(crate) struct Region {
-    pub(super) domain: Domain,
-    #[pin]
-    pub(super) state: RwLock<State>,
-    /// How many windows are bound to it. It rises only with `state` locked.
-    pub(super) windows: Atomic<u32>,
+    pub(super) grant: Published<Grant>,
+    /// How many windows are bound to it. The grant does not change unless that is none.
+    windows: Atomic<u32>,
 }
 
 impl Region {
-    pub(super) fn register(&self, registration: &Registration) -> Option<()> {
-        let state = &mut *self.state.write();
-        let Backing::Fast {
-            pages,
-            phase: phase @ Phase::Free,
-        } = &mut state.backing
-        else {
-            return None;
+    pub(super) fn new(grant: Grant) -> Result<Arc<Self>> {
+        let region = Self {
+            grant: Published::new(KBox::new(grant, GFP_KERNEL_ACCOUNT)?),
+            windows: Atomic::new(0),
         };
-        if registration.length > pages.size() {
-            return None;
-        }
-        *phase = Phase::Valid;
-        state.key = registration.key;
-        state.access = registration.access;
-        state.bounds = Bounds {
-            start: registration.iova,
-            length: registration.length,
-        };
-        Some(())
+        Ok(Arc::new(region, GFP_KERNEL_ACCOUNT)?)
     }
 
-    /// Only a fast registration can be invalidated.
-    pub(super) fn invalidate(&self, key: Key, by_peer: bool) -> Option<()> {
-        let state = &mut *self.state.write();
-        let Backing::Fast { phase, .. } = &mut state.backing else {
-            return None;
-        };
-        // Consumers invalidate a region whose state they do not know, under the key it will have next.
-        let allowed = !by_peer || (key == state.key && *phase != Phase::Free);
-        allowed.then(|| *phase = Phase::Free)
+    /// Ends all access to the memory, unless a window is bound to it. Sleeps.
+    pub(super) fn close(&self) -> Result<KBox<Grant>> {
+        self.windows.cmpxchg(0, CLOSED, Full).map_err(|_| EBUSY)?;
+        self.grant.replace(None).ok_or(EINVAL)
+    }
+
+    pub(super) fn reopen(&self, grant: KBox<Grant>) {
+        self.grant.replace(Some(grant));
+        self.windows.store(0, Release);
     }
 }
 
-pub(crate) struct Mr {
-    device: Arc<Device>,
-    region: Arc<Region>,
-    key: Key,
-}
+/// Keeps a region's grant as it is, for a window.
+pub(super) struct Hold(pub(super) Arc<Region>);
 
-impl Mr {
-    fn new(pd: &Pd, access: Access, bounds: Bounds, backing: Backing) -> Result<Self> {
-        let device = pd.device().clone();
-        let mut key = Key::default();
-        let region = device
-            .regions
-            .insert(REGION_INDICES, Sleep::Allowed, |index| {
-                key = fresh_key(index);
-                let state = State {
-                    key,
-                    access,
-                    bounds,
-                    backing,
-                };
-                let region = pin_init!(Region {
-                    domain: pd.domain,
-                    state <- rdma::new_rwlock!(state, c"Region::state"),
-                    windows: Atomic::new(0),
-                });
-                Arc::pin_init(region, GFP_KERNEL_ACCOUNT)
-            })?;
-        Ok(Self {
-            device,
-            region,
-            key,
-        })
+impl Hold {
+    pub(super) fn new(region: &Arc<Region>) -> Option<Self> {
+        let mut count = region.windows.load(Relaxed);
+        // Adding to `CLOSED` overflows.
+        while let Err(seen) = region.windows.cmpxchg(count, count.checked_add(1)?, Full) {
+            count = seen;
+        }
+        Some(Self(region.clone()))
     }
 }
 
-impl verbs::Mr<Device> for Mr {
-    fn register(pd: &Pd, buffer: UserBuffer<'_>, iova: u64) -> Result<Self> {
-        let access = Access(buffer.access());
-        let bounds = Bounds {
-            start: if access.allows(Access::ZERO_BASED) {
-                0
-            } else {
-                iova
-            },
-            length: buffer.size(),
-        };
-        let backing = match access.allows(Access::ON_DEMAND) {
-            // Implicit on-demand paging, which covers the whole address space.
-            true if buffer.size() == u64::MAX => return Err(EOPNOTSUPP),
-            true => Backing::OnDemand(buffer.follow()?),
-            false => Backing::Pinned(buffer.pin()?),
-        };
-        Self::new(pd, access, bounds, backing)
-    }
-
-    fn allocate(pd: &Pd, max_pages: u32) -> Result<Self> {
-        if max_pages > MAX_FAST_REG_PAGES {
-            return Err(EINVAL);
-        }
-        let backing = Backing::Fast {
-            pages: PageList::with_room(max_pages as usize)?,
-            phase: Phase::Free,
-        };
-        Self::new(pd, Access::default(), Bounds::default(), backing)
-    }
-
-    fn key(&self) -> u32 {
-        self.key.0
-    }
-
-    fn map(&self, list: Scatterlist<'_>) -> Result<u32> {
-        let Backing::Fast { pages, phase } = &mut self.region.state.write().backing else {
-            return Err(EINVAL);
-        };
-        if *phase == Phase::Valid {
-            *phase = Phase::Remapped;
-        }
-        list.map(pages)
-    }
-
-    fn deregister(&self) -> Result {
-        let mut state = self.region.state.write();
-        if self.region.windows.load(Relaxed) != 0 {
-            return Err(EBUSY);
-        }
-        let backing = core::mem::replace(&mut state.backing, Backing::Gone);
-        // Releasing the pages sleeps, so it is done here and not with the last reference.
-        drop(state);
-        drop(backing);
-        self.device.regions.remove(self.key.index());
-        Ok(())
+impl Drop for Hold {
+    fn drop(&mut self) {
+        Atomic::fetch_sub(&self.0.windows, 1, Release);
     }
 }

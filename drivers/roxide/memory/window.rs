@@ -2,20 +2,19 @@
 
 //! Memory windows, of type 1 and type 2B.
 
-use super::{fresh_key, Bounds, Region, WINDOW_INDICES};
-use crate::device::{Device, Domain, Pd};
+use super::region::Hold;
+use super::{insert, Bounds, Region, WINDOW_INDICES};
+use crate::device::{Counted, Device, Domain, Pd, Quota};
 use crate::queue::Bind;
 use kernel::prelude::*;
-use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::Arc;
-use rdma::sync::{Bh, RwLock, Sleep};
+use rdma::sync::{Bh, RwLock};
 use rdma::verbs;
 use roce::{Access, Key};
 
 /// The part of a region that a window opens.
 pub(super) struct Binding {
-    pub(super) region: Arc<Region>,
-    pub(super) region_index: u32,
+    pub(super) region: Hold,
     /// Where in the region it starts.
     pub(super) offset: u64,
     pub(super) bounds: Bounds,
@@ -25,38 +24,24 @@ pub(super) struct Binding {
 }
 
 impl Binding {
-    fn new(region: &Arc<Region>, bind: &Bind, qp: u64, bh: &Bh) -> Option<Self> {
-        let state = region.state.read(bh);
-        let allowed = state.is_valid()
-            && state.key == bind.region
-            && state.access.allows(Access::BIND_WINDOW)
-            && (state.access.allows(Access::LOCAL_WRITE) || !bind.access.writes());
-        let offset = state
-            .bounds
-            .offset_of(bind.address, bind.length)
-            .filter(|_| allowed)?;
-        region.windows.add(1, Relaxed);
+    fn new(region: &Arc<Region>, domain: Domain, bind: &Bind, qp: u64, bh: &Bh) -> Option<Self> {
+        let offset_in_grant = || {
+            let grant = region.grant.get(bh)?;
+            let allowed = grant.key == bind.region
+                && grant.domain == domain
+                && grant.access.allows(Access::BIND_WINDOW)
+                && (grant.access.allows(Access::LOCAL_WRITE) || !bind.access.writes());
+            (grant.bounds.offset_of(bind.address, bind.length)).filter(|_| allowed)
+        };
+        // Checking first keeps a stranger from holding the region, and again keeps out a change.
+        offset_in_grant()?;
         Some(Self {
-            region: region.clone(),
-            region_index: bind.region.index(),
-            offset,
-            bounds: Bounds {
-                start: if bind.access.allows(Access::ZERO_BASED) {
-                    0
-                } else {
-                    bind.address
-                },
-                length: bind.length,
-            },
+            region: Hold::new(region)?,
+            offset: offset_in_grant()?,
+            bounds: Bounds::new(bind.address, bind.length, bind.access),
             access: bind.access,
             qp,
         })
-    }
-}
-
-impl Drop for Binding {
-    fn drop(&mut self) {
-        Atomic::fetch_sub(&self.region.windows, 1, Relaxed);
     }
 }
 
@@ -76,8 +61,7 @@ pub(crate) struct Window {
 }
 
 impl Window {
-    /// Binds it for the QP with serial number `qp`. `region` is the one that `bind` names, if that
-    /// is in the window's domain.
+    /// Binds it for the QP with serial number `qp`. `region` is the one that `bind` has the index of.
     pub(super) fn bind(
         &self,
         bind: &Bind,
@@ -90,7 +74,7 @@ impl Window {
             (0, false) => None,
             (0, true) => return None,
             (_, false) if bind.access.allows(Access::ZERO_BASED) => return None,
-            _ => Some(Binding::new(region?, bind, qp, bh)?),
+            _ => Some(Binding::new(region?, self.domain, bind, qp, bh)?),
         };
         let mut state = self.state.write();
         // A process knows a type 2 window's tag only if it keeps track, so the index is enough.
@@ -122,36 +106,28 @@ impl Window {
 }
 
 pub(crate) struct Mw {
-    device: Arc<Device>,
     window: Arc<Window>,
     key: Key,
+    quota: Quota,
 }
 
 impl verbs::Mw<Device> for Mw {
     fn new(pd: &Pd, is_type_2: bool) -> Result<Self> {
-        let device = pd.device().clone();
-        let mut key = Key::default();
-        let window = device
-            .windows
-            .insert(WINDOW_INDICES, Sleep::Allowed, |index| {
-                key = fresh_key(index);
-                let state = State {
-                    key,
-                    binding: None,
-                    deallocated: false,
-                };
-                let window = pin_init!(Window {
-                    domain: pd.domain,
-                    is_type_2,
-                    state <- rdma::new_rwlock!(state, c"Window::state"),
-                });
-                Arc::pin_init(window, GFP_KERNEL_ACCOUNT)
-            })?;
-        Ok(Self {
-            device,
-            window,
-            key,
-        })
+        let quota = Quota::take(pd.device(), Counted::Mw)?;
+        let (window, key) = insert(&pd.device().windows, WINDOW_INDICES, |key| {
+            let state = State {
+                key,
+                binding: None,
+                deallocated: false,
+            };
+            let window = pin_init!(Window {
+                domain: pd.domain,
+                is_type_2,
+                state <- rdma::new_rwlock!(state, c"Window::state"),
+            });
+            Arc::pin_init(window, GFP_KERNEL_ACCOUNT)
+        })?;
+        Ok(Self { window, key, quota })
     }
 
     fn key(&self) -> u32 {
@@ -166,6 +142,6 @@ impl Drop for Mw {
         let binding = state.binding.take();
         drop(state);
         drop(binding);
-        self.device.windows.remove(self.key.index());
+        self.quota.device.windows.remove(self.key.index());
     }
 }

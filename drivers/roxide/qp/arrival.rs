@@ -60,6 +60,7 @@ impl Arrival {
         };
         let mut icrc = Icrc::new(headers, rdma::system::crc32).filter(|_| self.from_network);
         session.origin = (self.buffer.vlan(), source.ipv4().is_none());
+        session.stamp = self.buffer.stamp();
 
         let mut packets = 0u16;
         for bytes in self.buffer.datagrams() {

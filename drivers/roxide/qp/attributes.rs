@@ -8,7 +8,6 @@ use crate::limits::MAX_RD_ATOMIC;
 use crate::log::complain;
 use crate::memory::Paging;
 use kernel::prelude::*;
-use kernel::sync::atomic::Relaxed;
 use rdma::sync::Bh;
 use rdma::verbs::{QpAttributes, QpChange};
 use roce::wire::Transport;
@@ -130,7 +129,7 @@ impl QueuePair {
     /// Forgets all work, all packets and the route.
     pub(super) fn reset(&self, inner: &mut Inner, bh: &Bh) {
         inner.engine.set_state(State::Reset);
-        self.state.store(State::Reset as u32, Relaxed);
+        self.publish(&mut inner.resources, State::Reset);
         inner.stalled = None;
         inner.max_dest_rd_atomic = 0;
         *self.inbox.lock(bh) = Fifo::new();

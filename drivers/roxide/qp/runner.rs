@@ -110,14 +110,14 @@ impl QueuePair {
             }
         }
 
+        session.stamp = Default::default();
         let mut progress = engine.run(&mut session, now, SEND_BUDGET);
         if session.overflowed && engine.state() != State::Error {
             engine.set_state(State::Error);
             self.notifier.event(IB_EVENT_QP_FATAL);
         }
-        let state = engine.state() as u32;
-        if self.state.load(Relaxed) != state {
-            self.state.store(state, Relaxed);
+        if self.state.load(Relaxed) != engine.state() as u32 {
+            self.publish(session.resources, engine.state());
             // A receive that was posted without seeing the new state must be flushed too.
             progress = progress.max(engine.run(&mut session, now, SEND_BUDGET));
         }

@@ -5,6 +5,7 @@
 use super::{QueuePair, Receives, Resources};
 use crate::counters::Counter;
 use crate::cq::CompletionQueue;
+use rdma::net::NicStamp;
 use rdma::sync::Bh;
 use rdma::verbs::abi::*;
 use rdma::verbs::Completion;
@@ -18,6 +19,8 @@ pub(super) struct Session<'a, 'r> {
     pub(super) resources: &'r mut Resources,
     /// The VLAN of the packet in hand, and whether it is IPv6.
     pub(super) origin: (Option<u16>, bool),
+    /// When the NIC received that packet.
+    pub(super) stamp: NicStamp,
     /// A QP of this device that has been sent to, and must run next.
     pub(super) peer: Option<&'a QueuePair>,
     /// Whether a completion has been lost to a full CQ.
@@ -31,6 +34,7 @@ impl<'a, 'r> Session<'a, 'r> {
             bh,
             resources,
             origin: (None, false),
+            stamp: NicStamp::default(),
             peer: None,
             overflowed: false,
         }
@@ -67,7 +71,7 @@ impl<'a, 'r> Session<'a, 'r> {
                 Urgency::Error
             }
         };
-        self.overflowed |= cq.add(completion, urgency).is_err();
+        self.overflowed |= cq.add(completion, urgency, self.stamp).is_err();
     }
 }
 

@@ -3,12 +3,13 @@
 //! The queue that a kernel consumer posts to, from any context.
 
 use crate::fifo::Fifo;
+use kernel::alloc::allocator::KVmalloc;
 use kernel::prelude::*;
 use kernel::sync::{Arc, SpinLockIrq};
 use rdma::verbs::Buffer;
 
 struct State<T> {
-    entries: Fifo<T>,
+    entries: Fifo<T, KVmalloc>,
     /// `max_sge` for each slot of `entries`.
     buffers: KVVec<Option<Buffer>>,
 }

@@ -11,6 +11,9 @@ use kernel::sync::atomic::{Acquire, Release};
 use kernel::sync::Arc;
 use rdma::mem::SharedMemory;
 
+/// The most that a resize moves, since it does so under a spinning lock. A full CQ is within it.
+const MAX_MOVED_BYTES: usize = 4 << 20;
+
 /// The kernel's end of a ring.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Role {
@@ -23,6 +26,7 @@ pub(crate) struct Ring {
     role: Role,
     log2_entry_size: u32,
     mask: u32,
+    /// It counts on past the mask.
     index: u32,
 }
 
@@ -86,15 +90,29 @@ impl Ring {
 
     /// Hands `count` entries over to the process.
     pub(crate) fn advance(&mut self, count: u32) {
-        self.index = self.index.wrapping_add(count) & self.mask;
-        if let Some(word) = self.memory.word(self.index_offsets().0) {
-            word.store(self.index, Release);
+        self.index = self.index.wrapping_add(count);
+        self.publish(self.index_offsets().0, self.index & self.mask);
+    }
+
+    /// Stores a word of the header.
+    pub(crate) fn publish(&self, offset: usize, value: u32) {
+        if let Some(word) = self.memory.word(offset) {
+            word.store(value, Release);
         }
     }
 
+    /// Whether the kernel's index has been round an even number of times.
+    pub(crate) fn is_on_even_lap(&self) -> bool {
+        self.index & self.mask.wrapping_add(1) == 0
+    }
+
     /// Moves the waiting entries to `new`, an empty ring of the same role and entry size, and swaps
-    /// the two. Fails if they do not fit.
-    pub(crate) fn move_into(&mut self, new: &mut Self) -> Result {
+    /// the two. `moved` is told the new place of each. Fails if they do not fit.
+    pub(crate) fn move_into(
+        &mut self,
+        new: &mut Self,
+        moved: impl Fn(&SharedMemory, usize),
+    ) -> Result {
         let len = self.len();
         if len > new.capacity() {
             return Err(EINVAL);
@@ -104,12 +122,16 @@ impl Ring {
             Role::Consumer => 0,
         };
         let size = 1usize.wrapping_shl(self.log2_entry_size);
+        if size.saturating_mul(len as usize) > MAX_MOVED_BYTES {
+            return Err(EBUSY);
+        }
         for nth in 0..len {
             let from = self
                 .memory
                 .span::<false>(self.entry(oldest.wrapping_add(nth)), size);
             if let (Some(from), Some(to)) = (from, new.memory.span::<true>(new.entry(nth), size)) {
                 to.copy_from(&from);
+                moved(&new.memory, new.entry(nth));
             }
         }
         new.memory.write(PRODUCER, len);

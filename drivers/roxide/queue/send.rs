@@ -240,6 +240,7 @@ impl SendQueue {
 
     pub(crate) fn clear(&mut self) {
         self.begun = Fifo::new();
+        self.starved = false;
         match &mut self.entries {
             Entries::User(ring) => ring.advance(ring.len()),
             Entries::Kernel(poster) => poster.queue.clear(),

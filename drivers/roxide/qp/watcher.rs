@@ -1,0 +1,191 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Doorbells that are only a store to memory. One worker for each device looks at the producer index
+//! of each send ring that has asked for it.
+//!
+//! The worker rests for as long as it has run, so it takes at most half of one CPU whatever the
+//! rings hold. While they are quiet only a timer looks at them, less and less often.
+
+use super::QueuePair;
+use crate::abi::ring::PRODUCER;
+use crate::context::Context;
+use crate::limits::{MAX_WATCHED, MAX_WATCHED_IN_CONTEXT};
+use crate::now;
+use kernel::prelude::*;
+use kernel::sync::atomic::Relaxed;
+use kernel::sync::{Arc, Mutex};
+use rdma::mem::SharedMemory;
+use rdma::sync::{Bh, OnTimer, OnWork, RunningTimer, RunningWork, SpinLockBh, Timer, Work};
+
+/// How long the worker waits for more after the last doorbell, and how long it runs in all.
+const SPIN_NS: u64 = 50_000;
+const SLICE_NS: u64 = 500_000;
+
+const SHORTEST_PAUSE_NS: u64 = 16_000;
+const LONGEST_PAUSE_NS: u64 = 4_000_000;
+
+struct Watched {
+    qp: Arc<QueuePair>,
+    context: u64,
+    ring: Arc<SharedMemory>,
+    seen: u32,
+}
+
+impl Watched {
+    fn doorbell(&self) -> u32 {
+        (self.ring.word(PRODUCER)).map_or(self.seen, |word| word.load(Relaxed))
+    }
+
+    fn has_rung(&self) -> bool {
+        self.doorbell() != self.seen
+    }
+}
+
+struct State {
+    watched: KVec<Watched>,
+    /// Where the next search starts, so that each QP has its turn.
+    next: usize,
+    pause_ns: u64,
+}
+
+#[pin_data]
+struct Scanner {
+    #[pin]
+    state: SpinLockBh<State>,
+    #[pin]
+    timer: Timer<Self>,
+    #[pin]
+    work: Work<Self>,
+}
+
+impl Scanner {
+    fn start() -> Result<Running> {
+        let state = State {
+            watched: KVec::with_capacity(MAX_WATCHED, GFP_KERNEL)?,
+            next: 0,
+            pause_ns: SHORTEST_PAUSE_NS,
+        };
+        let scanner = pin_init!(Self {
+            state <- SpinLockBh::new(kernel::new_spinlock!(state, "Scanner::state")),
+            timer <- Timer::new(),
+            work <- rdma::new_work!(c"Scanner::work"),
+        });
+        let scanner = Arc::pin_init(scanner, GFP_KERNEL)?;
+        let running = (Timer::start(&scanner)?, Work::start(&scanner)?);
+        scanner.work.queue();
+        Ok(running)
+    }
+
+    /// Runs one QP whose doorbell has rung, if there is one.
+    fn answer(&self) -> Option<()> {
+        let bh = Bh::disable();
+        let qp = {
+            let State { watched, next, .. } = &mut *self.state.lock(&bh);
+            let at = Iterator::chain(*next..watched.len(), 0..*next)
+                .find(|at| watched.get(*at).is_some_and(Watched::has_rung))?;
+            *next = at.wrapping_add(1);
+            let entry = watched.get_mut(at)?;
+            entry.seen = entry.doorbell();
+            entry.qp.clone()
+        };
+        qp.drive(&bh, None);
+        Some(())
+    }
+}
+
+impl OnWork for Scanner {
+    fn work(&self) -> &Work<Self> {
+        &self.work
+    }
+
+    fn run(&self) {
+        let start = now();
+        let (mut answered, mut time) = (start, start);
+        while time.since(answered) < SPIN_NS && time.since(start) < SLICE_NS {
+            let has_answered = self.answer().is_some();
+            time = now();
+            if has_answered {
+                answered = time;
+            }
+            rdma::system::relax();
+        }
+        let pause_ns = now().since(start).max(SHORTEST_PAUSE_NS);
+        self.state.lock(&Bh::disable()).pause_ns = SHORTEST_PAUSE_NS;
+        self.timer.set(now().plus(pause_ns).0);
+    }
+}
+
+impl OnTimer for Scanner {
+    fn timer(&self) -> &Timer<Self> {
+        &self.timer
+    }
+
+    fn expire(&self, bh: &Bh) {
+        let mut state = self.state.lock(bh);
+        if state.watched.iter().any(Watched::has_rung) {
+            return self.work.queue();
+        }
+        state.pause_ns = state.pause_ns.saturating_mul(2).min(LONGEST_PAUSE_NS);
+        self.timer.set(now().plus(state.pause_ns).0);
+    }
+}
+
+type Running = (RunningTimer<Scanner>, RunningWork<Scanner>);
+
+/// A device's scanner, which exists only while it has a ring to watch.
+#[pin_data]
+pub(crate) struct Watcher {
+    #[pin]
+    running: Mutex<Option<Running>>,
+}
+
+impl Watcher {
+    pub(crate) fn new() -> impl PinInit<Self> {
+        pin_init!(Self {
+            running <- kernel::new_mutex!(None, "Watcher::running"),
+        })
+    }
+}
+
+/// Keeps a QP's send ring watched. Dropping it sleeps.
+pub(super) struct Watch(Arc<QueuePair>);
+
+impl Watch {
+    pub(super) fn new(
+        qp: &Arc<QueuePair>,
+        context: &Context,
+        ring: Arc<SharedMemory>,
+    ) -> Result<Self> {
+        let mut running = qp.device.watcher.running.lock();
+        let (_, scanner) = match &mut *running {
+            Some(running) => running,
+            none => none.insert(Scanner::start()?),
+        };
+        let bh = Bh::disable();
+        let watched = &mut scanner.owner().state.lock(&bh).watched;
+        let own = watched.iter().filter(|each| each.context == context.serial);
+        if watched.len() >= MAX_WATCHED || own.count() >= MAX_WATCHED_IN_CONTEXT {
+            return Err(ENOMEM);
+        }
+        let entry = Watched {
+            qp: qp.clone(),
+            context: context.serial,
+            ring,
+            seen: 0,
+        };
+        watched.push_within_capacity(entry).map_err(|_| ENOMEM)?;
+        Ok(Self(qp.clone()))
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        let mut running = self.0.device.watcher.running.lock();
+        running.take_if(|(_, scanner)| {
+            let bh = Bh::disable();
+            let watched = &mut scanner.owner().state.lock(&bh).watched;
+            watched.retain(|each| !Arc::ptr_eq(&each.qp, &self.0));
+            watched.is_empty()
+        });
+    }
+}
