@@ -38,6 +38,7 @@ unsigned long shim_write_lock_irqsave(rwlock_t *lock);
 void shim_write_unlock_irqrestore(rwlock_t *lock, unsigned long flags);
 void shim_init_work(struct work_struct *work, work_func_t func,
 		    const char *name, void *key);
+struct workqueue_struct *shim_alloc_workqueue(const char *name);
 void shim_queue_bh_work_on(unsigned int cpu, struct work_struct *work);
 bool shim_runs_on(unsigned int cpu);
 void shim_cond_resched(void);
@@ -94,6 +95,7 @@ void shim_get_ib_device(struct ib_device *device);
 void shim_put_ib_device(struct ib_device *device);
 bool shim_ib_device_try_get(struct ib_device *device);
 struct ib_ucontext *shim_udata_context(struct ib_udata *udata);
+bool shim_udata_is_forced(struct ib_udata *udata);
 struct ib_udata *shim_bundle_udata(struct uverbs_attr_bundle *attrs);
 int shim_gid_interface(const struct ib_gid_attr *gid, struct net_device *link,
 		       u16 *vlan);

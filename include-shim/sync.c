@@ -59,6 +59,11 @@ void shim_init_work(struct work_struct *work, work_func_t func,
 #endif
 }
 
+struct workqueue_struct *shim_alloc_workqueue(const char *name)
+{
+	return alloc_workqueue("%s", WQ_UNBOUND, 0, name);
+}
+
 /* Falls back to this CPU if @cpu is offline. */
 void shim_queue_bh_work_on(unsigned int cpu, struct work_struct *work)
 {

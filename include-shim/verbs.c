@@ -40,9 +40,22 @@ bool shim_ib_device_try_get(struct ib_device *device)
 	return ib_device_try_get(device);
 }
 
+/* NULL only for a verb that names no object, and only if the device is going. */
 struct ib_ucontext *shim_udata_context(struct ib_udata *udata)
 {
-	return rdma_udata_to_uverbs_attr_bundle(udata)->context;
+	struct uverbs_attr_bundle *attrs = rdma_udata_to_uverbs_attr_bundle(udata);
+	struct ib_ucontext *context;
+
+	context = attrs->context ?: ib_uverbs_get_ucontext_file(attrs->ufile);
+	return IS_ERR(context) ? NULL : context;
+}
+
+/* Whether ib_core is destroying an object that a living process has not asked it to. */
+bool shim_udata_is_forced(struct ib_udata *udata)
+{
+	struct uverbs_attr_bundle *attrs = rdma_udata_to_uverbs_attr_bundle(udata);
+
+	return !attrs->method_elm && !attrs->ucore.inbuf && !(current->flags & PF_EXITING);
 }
 
 struct ib_udata *shim_bundle_udata(struct uverbs_attr_bundle *attrs)

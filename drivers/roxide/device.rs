@@ -178,19 +178,6 @@ impl Driver for Device {
         }
     }
 
-    /// A process that polls would wait for ever on work that is destroyed, so flush it first.
-    fn shut_down(&self) {
-        let mut from = 0;
-        loop {
-            let bh = Bh::disable();
-            let Some((number, qp)) = self.qps.next(from, &bh) else {
-                return;
-            };
-            qp.abort_if_user(&bh);
-            from = number.saturating_add(1);
-        }
-    }
-
     fn release(&self) {
         self.clock.release();
     }

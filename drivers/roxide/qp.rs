@@ -93,7 +93,6 @@ pub(crate) struct QueuePair {
     transport: Transport,
     caps: QpCaps,
     signal_all: bool,
-    is_user: bool,
 }
 
 impl QueuePair {
@@ -235,7 +234,6 @@ impl verbs::Qp<Device> for Qp {
                 transport,
                 caps: init.caps,
                 signal_all: init.signal_all,
-                is_user,
             });
             let pair = Arc::pin_init(pair, GFP_KERNEL_ACCOUNT)?;
             running = Some((Timer::start(&pair)?, Work::start(&pair)?));
@@ -300,6 +298,11 @@ impl verbs::Qp<Device> for Qp {
             self.pair.kick();
         }
         Ok(())
+    }
+
+    /// The process would wait for ever on work that is destroyed, so flush it first.
+    fn abandon(&self) {
+        self.pair.abort(&Bh::disable());
     }
 
     fn attach(&self, group: Address) -> Result {

@@ -4,6 +4,7 @@
 
 use super::registry::Registry;
 use crate::bindings;
+use crate::mem::Disposal;
 use crate::net::NetDev;
 use crate::sync::{RunningWork, Work};
 use crate::verbs::Driver;
@@ -43,6 +44,7 @@ pub struct Registration<D: Driver> {
     hooks: Pin<KBox<Hooks>>,
     hooked: Hooked,
     reaper: RunningWork<Registry<D>>,
+    _disposal: Disposal,
 }
 
 // SAFETY: The hooks may be unregistered from any thread.
@@ -66,10 +68,10 @@ impl<D: Driver> Registration<D> {
         let ops = bindings::rdma_link_ops {
             type_: D::LINK_TYPE.as_char_ptr(),
             newlink: Some(on_new_link::<D>),
-            dellink: Some(on_delete_link::<D>),
             ..Default::default()
         };
         let hooks = KBox::pin(hooks, GFP_KERNEL)?;
+        let disposal = Disposal::new(D::LINK_TYPE)?;
         let reaper = Work::start(&Arc::pin_init(Registry::new(module, ops), GFP_KERNEL)?)?;
         let registry = Arc::as_ptr(reaper.owner()).cast();
         REGISTRY
@@ -80,6 +82,7 @@ impl<D: Driver> Registration<D> {
             hooks,
             hooked: Hooked::Nothing,
             reaper,
+            _disposal: disposal,
         };
         // SAFETY: The hooks are pinned, and `drop` unregisters those that `hooked` names.
         unsafe {
@@ -126,15 +129,6 @@ unsafe extern "C" fn on_new_link<D: Driver>(
     // SAFETY: This is such a callback, and ib_core passes a string and a device that it holds.
     let added = unsafe { registry::<D>().add(CStr::from_char_ptr(name), NetDev::hold(netdev)) };
     from_result(|| added.map(|()| 0))
-}
-
-/// # Safety
-///
-/// For ib_core to call.
-unsafe extern "C" fn on_delete_link<D: Driver>(device: *mut bindings::ib_device) -> c_int {
-    // SAFETY: ib_core holds the device registered, so `remove_all` waits for this callback.
-    unsafe { registry::<D>() }.shut_down(device);
-    0
 }
 
 /// # Safety

@@ -213,13 +213,6 @@ impl<D: Driver> Registry<D> {
         self.reaper.queue();
     }
 
-    /// Warns the driver that its device is about to be unregistered.
-    pub(super) fn shut_down(&self, device: *mut bindings::ib_device) {
-        if let Some(entry) = self.find_device(device) {
-            entry.driver.shut_down();
-        }
-    }
-
     fn find_device(&self, device: *mut bindings::ib_device) -> Option<Arc<Entry<D>>> {
         self.find(|entry| entry.device.as_raw() == device)
     }
@@ -266,7 +259,6 @@ impl<D: Driver> Registry<D> {
 
     fn reap_locked(&self) {
         while let Some(entry) = self.find(|entry| entry.doomed.load(Relaxed)) {
-            entry.driver.shut_down();
             // This also waits for whoever else is unregistering it to leave this module's code.
             entry.device.unregister();
             self.entries

@@ -2,6 +2,7 @@
 
 //! Kernel memory that a process can map.
 
+use super::disposal::Ticket;
 use super::Span;
 use crate::bindings;
 use core::ptr::NonNull;
@@ -10,8 +11,7 @@ use kernel::prelude::*;
 use kernel::sync::atomic::Atomic;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-/// Whole pages, zeroed at first and charged to the creator's cgroup. It may be dropped in softirq,
-/// but not under a lock that turns interrupts off.
+/// Whole pages, zeroed at first and charged to the creator's cgroup. It may be dropped in any context.
 ///
 /// # Invariants
 ///
@@ -19,6 +19,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 pub struct SharedMemory {
     start: NonNull<u8>,
     size: usize,
+    ticket: Option<KBox<Ticket>>,
 }
 
 // SAFETY: vmalloc memory may be freed from any thread.
@@ -30,11 +31,13 @@ impl SharedMemory {
     /// At least `size` bytes. Sleeps.
     pub fn new(size: usize) -> Result<Self> {
         let size = page_align(size).filter(|size| *size != 0).ok_or(EINVAL)?;
+        let ticket = Some(Ticket::new()?);
         // SAFETY: It only allocates.
         let start = unsafe { bindings::shim_vzalloc_account(size) };
         Ok(Self {
             start: NonNull::new(start.cast()).ok_or(ENOMEM)?,
             size,
+            ticket,
         })
     }
 
@@ -93,7 +96,9 @@ impl SharedMemory {
 
 impl Drop for SharedMemory {
     fn drop(&mut self) {
-        // SAFETY: This owns the allocation. Each mapping holds its own reference to the pages.
-        unsafe { bindings::vfree(self.as_raw()) };
+        if let Some(ticket) = self.ticket.take() {
+            // SAFETY: This owns the allocation. Each mapping holds its own reference to the pages.
+            unsafe { Ticket::dispose(ticket, self.as_raw()) };
+        }
     }
 }

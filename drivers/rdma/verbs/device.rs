@@ -91,9 +91,6 @@ pub trait Driver: Receiver + Sized {
     /// The netdev's state or MTU may have changed; `flipped` if it went up or down.
     fn netdev_changed(&self, netdev: &NetDevInfo, flipped: bool);
 
-    /// The link is about to be removed. Not called if another module removes it.
-    fn shut_down(&self);
-
     /// The link's consumers are gone, and its netdev is about to go. This is the last call, and may
     /// sleep; the device itself may be dropped in softirq.
     fn release(&self);

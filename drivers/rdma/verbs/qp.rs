@@ -75,6 +75,10 @@ pub trait Qp<D: Driver>: Sized + Send + Sync {
     /// Adds a kernel consumer's receive. Any context.
     fn post_receive(&self, wr: RecvWr<'_>) -> Result;
 
+    /// It is about to be destroyed under a process that may still be polling, as when the device is
+    /// being removed.
+    fn abandon(&self);
+
     /// Puts it in a multicast group.
     fn attach(&self, group: Address) -> Result;
 
@@ -207,9 +211,12 @@ callbacks! {
         errno(|| unsafe { QpSlot::<D>::get(qp).value.detach(Address((*gid).raw)) })
     }
 
-    fn destroy_qp(qp: *mut ib_qp, _: *mut ib_udata) -> c_int {
+    fn destroy_qp(qp: *mut ib_qp, udata: *mut ib_udata) -> c_int {
         // SAFETY: By ib_core's contract. Handlers may call verbs, so they end before the take.
         drop(unsafe {
+            if !udata.is_null() && bindings::shim_udata_is_forced(udata) {
+                QpSlot::<D>::get(qp).value.abandon();
+            }
             QpSlot::<D>::get(qp).connection.cut();
             QpSlot::<D>::take(qp)
         });

@@ -8,6 +8,7 @@ use super::{callbacks, errno, Driver};
 use crate::bindings::{self, ib_ucontext, ib_udata};
 use crate::mem::SharedMemory;
 use core::marker::PhantomData;
+use core::ptr::NonNull;
 use kernel::error::to_result;
 use kernel::prelude::*;
 use kernel::sync::Arc;
@@ -58,9 +59,11 @@ impl<D: Driver> User<'_, D> {
     pub(super) unsafe fn new(udata: *mut ib_udata) -> Option<Self> {
         // SAFETY: Such a `udata` is in a bundle whose context is one of `D`'s.
         unsafe {
+            let data = DriverData(udata.as_ref()?);
+            let context = NonNull::new(bindings::shim_udata_context(udata))?;
             Some(Self {
-                data: DriverData(udata.as_ref()?),
-                context: ContextSlot::<D>::get(bindings::shim_udata_context(udata)),
+                data,
+                context: ContextSlot::<D>::get(context.as_ptr()),
             })
         }
     }

@@ -144,16 +144,14 @@ impl QueuePair {
         resources.paging = Paging::default();
     }
 
-    /// Puts a process's QP in error, which flushes its work.
-    pub(crate) fn abort_if_user(&self, bh: &Bh) {
-        if self.is_user && self.is_at_least(State::Init) {
-            let mut inner = self.inner.lock(bh);
-            if inner.engine.state() != State::Reset {
-                inner.engine.set_state(State::Error);
-            }
-            drop(inner);
-            self.drive(bh, None);
+    /// Puts it in error, which flushes its work.
+    pub(super) fn abort(&self, bh: &Bh) {
+        let mut inner = self.inner.lock(bh);
+        if inner.engine.state() != State::Reset {
+            inner.engine.set_state(State::Error);
         }
+        drop(inner);
+        self.drive(bh, None);
     }
 
     pub(super) fn attributes(&self) -> QpAttributes {
