@@ -21,7 +21,7 @@ modules: compiler = $(if $(LLVM),,$(if $(shell grep -s '^CONFIG_CC_IS_CLANG=y' '
 modules:
 	@virtme-config/check-tree.sh '$(KDIR)'
 	@mkdir -p $(BUILD)
-	$(MAKE) -C '$(KDIR)' M='$(CURDIR)' MO='$(abspath $(BUILD))' $(compiler) modules
+	$(MAKE) -C '$(KDIR)' M='$(CURDIR)' MO='$(abspath $(BUILD))' $(compiler) TEST_MODULES=1 modules
 
 guest-modules:
 	@$(enter) virtme-config/modules.sh '$(KERNEL)'
@@ -39,13 +39,14 @@ demo: guest-modules
 	@$(enter) $(guest) /roxide/selftests/demo.sh
 
 test:
-	@$(enter) env KERNEL='$(if $(filter-out file,$(origin KERNEL)),$(KERNEL))' selftests/run.sh $(TESTS)
+	@$(enter) env KERNEL='$(if $(filter-out file,$(origin KERNEL)),$(KERNEL))' PROVIDER='$(PROVIDER)' \
+		selftests/run.sh $(TESTS)
 
 test-host:
 	@$(enter) cargo test --locked --target-dir build/cargo
 
 soak:
-	@$(enter) selftests/soak.sh
+	@$(enter) env SEED='$(SEED)' selftests/soak.sh $(TESTS)
 
 bench: guest-modules
 	@$(enter) env FILTER='$(FILTER)' selftests/bench/run.sh

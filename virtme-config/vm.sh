@@ -78,7 +78,8 @@ elif kvm_works; then
 else
 	# Five-level paging makes each emulated TLB miss dearer.
 	virtme+=(--cpus 2 --disable-kvm --kopt tsc=reliable)
-	qemu+=(-cpu 'max,la57=off')
+	# On a busy host the TSC can be calibrated against the PIT many times too slow.
+	qemu+=(-cpu 'max,la57=off' -machine pit=off)
 fi
 
 if (($# == 0)); then
@@ -90,6 +91,7 @@ fi
 # The kernel's log leaves by a port of its own, so it survives a crash.
 qemu+=(-serial "file:$scratch/kernel.log")
 virtme+=(--kopt 'earlycon=uart8250,io,0x2f8' --kopt keep_bootcon) # only one ttyS can be a console
+virtme+=(--kopt oops=panic)
 command=$(printf '%q ' "$CHECKOUT/virtme-config/guest.sh" "$@")
 status=0
 timeout --kill-after=10 "$TIMEOUT" "${virtme[@]}" --script-sh "$command" \

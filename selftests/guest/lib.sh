@@ -31,3 +31,6 @@ source "$GUEST/lib/hosts.sh"
 source "$GUEST/lib/tools.sh"
 # shellcheck source=selftests/guest/lib/provider.sh
 source "$GUEST/lib/provider.sh"
+
+# Lines written to /dev/kmsg are otherwise rate-limited.
+echo on >/proc/sys/kernel/printk_devkmsg

@@ -119,6 +119,3 @@ has_logged() {
 no_errors_logged() {
 	equal "$(kernel_log | sed -n '/^<[0-3]>/p')" ""
 }
-
-# Lines written to /dev/kmsg are otherwise rate-limited.
-echo on >/proc/sys/kernel/printk_devkmsg
