@@ -26,6 +26,9 @@ clippy-host)
 	imports=$(nm --dynamic --undefined-only build/provider/libroxide.so)
 	[[ $imports != *" abort@"* ]] || die "something in the provider can panic"
 	;;
+clippy-fuzz)
+	selftests/fuzz/run.sh lint
+	;;
 clippy-kernel)
 	# The kernel's own lints apply too.
 	virtme-config/kernel.sh debug

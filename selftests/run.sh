@@ -8,7 +8,7 @@
 source "$(dirname "$0")/../virtme-config/lib.sh"
 cd "$CHECKOUT"
 
-LINTS=(spdx rustfmt shellcheck ruff mypy clippy-host clippy-kernel)
+LINTS=(spdx rustfmt shellcheck ruff mypy clippy-host clippy-fuzz clippy-kernel)
 # An emulated debug kernel is too slow to run every suite. KERNEL overrides these.
 DEBUG_SUITES=(pingpong reload lifetimes kmemleak)
 COUNTED_SUITES=(dim)
@@ -76,6 +76,7 @@ for name in "${names[@]}"; do
 		lint
 	elif [[ $name == host ]]; then
 		count cargo test --locked --quiet --no-fail-fast --target-dir build/cargo
+		count selftests/fuzz/run.sh
 	elif [[ ! -f selftests/guest/$name.sh ]]; then
 		die "there is no test '$name': name lint, host, or a suite in selftests/guest"
 	elif [[ " ${COUNTED_SUITES[*]} " == *" $name "* && ${KERNEL-} != debug ]]; then
