@@ -157,7 +157,7 @@ mod tests {
     #[test]
     fn a_new_rate_is_learned_from_two_readings() {
         let mut line = line_until(300);
-        let slow = |time| nic(300) + (time - 300) * MS * 9 / 10;
+        let slow = |time: u64| nic(300) + (time - 300) * MS * 9 / 10;
         line.follow(Instant(400 * MS), slow(400));
         line.follow(Instant(500 * MS), slow(500));
         assert!(line.nic_time(Instant(590 * MS)).abs_diff(slow(590)) <= 1);

@@ -47,7 +47,8 @@ fn negotiate(device: &Device, data: &DriverData<'_>) -> Result<bool> {
     data.respond(&ContextResponse { oldest, newest })?;
     if !EXTENSION_VERSIONS.contains(&version) {
         complain!(device, Version, "a provider wants version {version} of the ABI's extension, and this module has {oldest} to {newest}: install the two from one release");
-        return Err(EPROTONOSUPPORT);
+        // ib_core keeps `EPROTONOSUPPORT` for itself.
+        return Err(EPROTO);
     }
     Ok(true)
 }

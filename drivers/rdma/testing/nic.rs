@@ -212,7 +212,7 @@ operations! {
         use bindings::*;
         // SAFETY: By the stack's contract.
         let ((shared, _), info) = unsafe { (Self::port(netdev), &mut *info) };
-        info.so_timestamping = (SOF_TIMESTAMPING_RX_HARDWARE | SOF_TIMESTAMPING_RAW_HARDWARE) as u32;
+        info.so_timestamping = SOF_TIMESTAMPING_RX_HARDWARE | SOF_TIMESTAMPING_RAW_HARDWARE;
         info.phc_index = shared.clock_index.load(Acquire);
         info.tx_types = (1 << HWTSTAMP_TX_OFF) | (1 << HWTSTAMP_TX_ON);
         info.rx_filters = (1 << HWTSTAMP_FILTER_NONE) | (1 << HWTSTAMP_FILTER_ALL) | (1 << HWTSTAMP_FILTER_PTP_V2_EVENT);
