@@ -90,7 +90,9 @@ unsafe fn negotiate(context: *mut verbs_context) -> Result {
             response.size(),
         )
     });
-    if result == Err(error::EPROTONOSUPPORT) {
+    let (version, ContextResponse { oldest, newest }) = (command.driver.version, response.driver);
+    // The response stays zero if the module failed for some other reason.
+    if newest != 0 && !(oldest..=newest).contains(&version) {
         // SAFETY: The arguments are those that the format names.
         unsafe {
             fprintf(
@@ -99,11 +101,12 @@ unsafe fn negotiate(context: *mut verbs_context) -> Result {
                   install both from the same release\n"
                     .as_ptr(),
                 &raw const (*(*context).context.device).name,
-                command.driver.version,
-                response.driver.oldest,
-                response.driver.newest,
+                version,
+                oldest,
+                newest,
             )
         };
+        return Err(error::EPROTONOSUPPORT);
     }
     result
 }

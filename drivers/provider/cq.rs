@@ -43,6 +43,13 @@ impl Poller {
         Ok(queue)
     }
 
+    /// Drops a QP's completions, unless the program may be reading the ring itself.
+    pub(crate) fn discard(&mut self, qp: u32) {
+        if let (Ok(queue), false) = (&mut self.queue, self.is_exposed) {
+            queue.discard(qp);
+        }
+    }
+
     pub(crate) fn expose(&mut self) -> Result<RawRing> {
         let ring = self.queue()?.raw();
         self.is_exposed = true;

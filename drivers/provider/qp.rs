@@ -5,12 +5,12 @@
 use crate::abi::{CreateQpRequest, CreateQpResponse, QP_MEMORY_DOORBELL};
 use crate::command::{plain, Message};
 use crate::domain::{self, Resource};
-use crate::error::{self, check, pointer, require, Errno, Result};
+use crate::error::{self, check, pointer, require, status, Errno, Result};
 use crate::lock::Lock;
 use crate::mapping::Mapping;
 use crate::object::{self, Object};
 use crate::sys::*;
-use crate::work;
+use crate::{cq, work};
 use core::ffi::c_int;
 use core::ptr::null_mut;
 use roxidedv::{ReceiveQueue, SendQueue};
@@ -89,10 +89,13 @@ unsafe fn new(
 ) -> Result<*mut ibv_qp> {
     let offered = work::operations(attr.qp_type).ok_or(error::EOPNOTSUPP)?;
     require(operations.unwrap_or(0) & !offered == 0, error::EOPNOTSUPP)?;
-    require(
-        !attr.send_cq.is_null() && !attr.recv_cq.is_null(),
-        error::EINVAL,
-    )?;
+    // SAFETY: By the contract.
+    let context = unsafe { (*pd).context };
+    for cq in [attr.send_cq, attr.recv_cq] {
+        // SAFETY: Unless it is null, it is some provider's live CQ.
+        let is_its = !cq.is_null() && unsafe { (*cq).context } == context;
+        require(is_its, error::EINVAL)?;
+    }
     let mut full = ibv_qp_init_attr_ex {
         qp_context: attr.qp_context,
         send_cq: attr.send_cq,
@@ -106,7 +109,7 @@ unsafe fn new(
         ..Default::default()
     };
     // SAFETY: By the contract.
-    let (context, home) = unsafe { ((*pd).context, domain::home(pd, Resource::Qp)) };
+    let home = unsafe { domain::home(pd, Resource::Qp) };
     let is_single_threaded = home.is_single_threaded;
     let mut command = Message::new(CreateQpRequest { flags, reserved: 0 });
     let mut response = Message::<_, CreateQpResponse>::blank();
@@ -204,7 +207,22 @@ pub(crate) unsafe extern "C" fn modify(
 ) -> c_int {
     let mut command = plain();
     // SAFETY: By the contract, and the command has that size.
-    unsafe { ibv_cmd_modify_qp(qp, attr, mask, command.start(), command.size()) }
+    status(|| unsafe {
+        check(ibv_cmd_modify_qp(
+            qp,
+            attr,
+            mask,
+            command.start(),
+            command.size(),
+        ))?;
+        // As on cards, a QP that is used again does not find the completions of its last use.
+        if mask as u32 & IBV_QP_STATE != 0 && (*attr).qp_state == IBV_QPS_RESET {
+            for cq in [(*qp).send_cq, (*qp).recv_cq] {
+                cq::poller(cq).with(|poller| poller.discard((*qp).qp_num));
+            }
+        }
+        Ok(())
+    })
 }
 
 pub(crate) unsafe extern "C" fn query(

@@ -58,19 +58,52 @@ impl<M: Memory> CompletionQueue<M> {
         self.taken = self.ring.header().load(CONSUMER, Relaxed);
     }
 
+    /// The owner bit that the entry at `index` has once it is ready.
+    fn owner(&self, index: u32) -> u8 {
+        match index & self.ring.slots() {
+            0 => CQE_OWNER,
+            _ => 0,
+        }
+    }
+
+    #[inline(always)]
+    fn entry(&self, index: u32) -> Option<(Cqe, Stamps)> {
+        let slot = self.ring.slot(index);
+        let [.., marks] = slot.load(CQE_LAST_WORD, Acquire).to_ne_bytes();
+        (marks & CQE_OWNER == self.owner(index)).then(|| (slot.read(0), slot.read(CQE_STAMPS)))
+    }
+
+    fn release(&mut self, count: u32) {
+        self.taken = self.taken.wrapping_add(count);
+        self.ring.header().store(CONSUMER, self.taken, Release);
+    }
+
+    /// Drops the waiting completions of the QP numbered `qp`, and keeps the others in order.
+    pub fn discard(&mut self, qp: u32) {
+        let index = |nth| self.taken.wrapping_add(nth);
+        let is_ready = |nth: &u32| self.entry(index(*nth)).is_some();
+        let waiting = (0..self.ring.slots()).take_while(is_ready).count() as u32;
+        // The kernel may be adding more, so the gap is closed from the older end.
+        let mut gap = 0;
+        for from in (0..waiting).rev().map(index) {
+            match self.entry(from) {
+                Some((mut cqe, stamps)) if cqe.qp != qp => {
+                    let to = from.wrapping_add(gap);
+                    cqe.marks = (cqe.marks & !CQE_OWNER) | self.owner(to);
+                    self.ring.slot(to).write(0, &cqe);
+                    self.ring.slot(to).write(CQE_STAMPS, &stamps);
+                }
+                _ => gap += 1,
+            }
+        }
+        self.release(gap);
+    }
+
     /// Takes the oldest completion.
     #[inline(always)]
     pub fn poll(&mut self) -> Option<Completion> {
-        let slot = self.ring.slot(self.taken);
-        let [.., marks] = slot.load(CQE_LAST_WORD, Acquire).to_ne_bytes();
-        let is_odd_lap = self.taken & self.ring.slots() != 0;
-        if (marks & CQE_OWNER != 0) == is_odd_lap {
-            return None;
-        }
-        let cqe: Cqe = slot.read(0);
-        let stamps: Stamps = slot.read(CQE_STAMPS);
-        self.taken = self.taken.wrapping_add(1);
-        self.ring.header().store(CONSUMER, self.taken, Release);
+        let (cqe, stamps) = self.entry(self.taken)?;
+        self.release(1);
         Some(Completion {
             id: cqe.id,
             status: cqe.status,
@@ -85,7 +118,7 @@ impl<M: Memory> CompletionQueue<M> {
             source_lid: cqe.source_lid,
             service_level: cqe.service_level,
             path_bits: cqe.path_bits,
-            stamp_is_converted: marks & CQE_STAMP_CONVERTED != 0,
+            stamp_is_converted: cqe.marks & CQE_STAMP_CONVERTED != 0,
             ticks: stamps.ticks,
             wallclock_ns: stamps.wallclock_ns,
         })
