@@ -21,7 +21,8 @@ clippy-host)
 	cargo clippy --locked --target-dir build/cargo --all-targets -- -D warnings
 	virtme-config/provider.sh
 	RDMA_CORE_BINDINGS=$CHECKOUT/build/provider/bindings.rs cargo clippy --locked \
-		--target-dir build/cargo --profile provider --package roxide-provider -- -D warnings
+		--target-dir build/cargo --profile provider --package roxide-provider \
+		--lib --examples -- -D warnings
 	# Only its panic handler calls abort, and that is kept only if something can reach it.
 	imports=$(nm --dynamic --undefined-only build/provider/libroxide.so)
 	[[ $imports != *" abort@"* ]] || die "something in the provider can panic"
