@@ -1,6 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 # The distribution's tools work between two devices, on one, and against C rxe.
+# Between two devices they run with each provider.
 
 # shellcheck source=selftests/guest/lib.sh
 source "$(dirname "$0")/lib.sh"
@@ -42,6 +43,10 @@ two_hosts "$DRIVER" "$DRIVER"
 check "ibv_devinfo -v describes the device" describes_device a
 run_tools "two devices" a b
 run_tools "one device" a a
+if wants_both_providers; then
+	with_provider roxide check "roxide provider: serves the tools" is_served_by_ours a
+	with_provider roxide run_tools "roxide provider, two devices" a b
+fi
 run_deferred
 
 two_hosts "$DRIVER" rxe

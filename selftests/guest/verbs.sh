@@ -1,7 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 # The cases of selftests/verbs: between two devices, within one, and against C
-# rxe in both roles.
+# rxe in both roles. The main pairings run with each provider.
 
 # shellcheck source=selftests/guest/lib.sh
 source "$(dirname "$0")/lib.sh"
@@ -10,7 +10,8 @@ source "$GUEST/lib/relay.sh"
 
 # Cases in which both ends play a part, those that are about one end alone, and
 # those whose path is different when both ends share a device.
-PROTOCOL=({rc,retry,access,state,ud,uc,atomic,window,multicast}.'*' 'notify.solicited*')
+PROTOCOL=({rc,retry,access,state,ud,uc,atomic,window,multicast}.'*' 'notify.solicited*'
+	'provider.is_the_one_chosen*')
 ONE_END=({attributes,limits,cq,extended}.'*')
 MEMORY=({srq,memory,notify,teardown,rings}.'*')
 
@@ -37,6 +38,10 @@ against_rxe() {
 	two_hosts "$2" "$3"
 	verbs "$1" 4 a b "${PROTOCOL[@]}"
 	verbs "$1, IPv6" 6 a b rc.{send,read}'_of_*' 'ud.grh*'
+	if wants_both_providers; then
+		with_provider roxide verbs "roxide provider, $1" 4 a b \
+			'provider.is_the_one_chosen*' rc.{send,write,read}'_of_*' 'ud.grh*'
+	fi
 	lossy "$1"
 	run_deferred
 }
@@ -49,6 +54,10 @@ two_hosts "$DRIVER" "$DRIVER"
 verbs "two devices" 4 a b "${PROTOCOL[@]}" "${ONE_END[@]}" "${MEMORY[@]}"
 verbs "two devices, IPv6" 6 a b 'rc.*_every_size_*' 'ud.*' 'multicast.*' '!*rdma_cm*'
 verbs "one device" 4 a a "${PROTOCOL[@]}" "${MEMORY[@]}"
+if wants_both_providers; then
+	with_provider roxide verbs "roxide provider, two devices" 4 a b \
+		"${PROTOCOL[@]}" "${ONE_END[@]}" "${MEMORY[@]}"
+fi
 lossy "two devices"
 verbs "two devices" 4 a b 'port.*'
 run_deferred

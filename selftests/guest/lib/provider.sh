@@ -21,5 +21,16 @@ with_provider() {
 	"${@:2}"
 }
 
+# is_served_by_ours HOST: the tools see timestamps, which only our provider has.
+is_served_by_ours() {
+	[[ $(on "$1" ibv_devinfo -v -d "rdma_$1") =~ "completion timestamp_mask:"[[:space:]]+0xf ]]
+}
+
+# wants_both_providers: a suite that has run with the stock provider should go on
+# to run its main cases with roxide's. PROVIDER=roxide gives that one all of them.
+wants_both_providers() {
+	[[ $DRIVER == roxide && ${PROVIDER:-stock} == stock ]]
+}
+
 # Otherwise the guest's own configuration decides.
 [[ -z ${PROVIDER-} ]] || use_provider "$PROVIDER"

@@ -1,10 +1,10 @@
 #!/usr/bin/env python3
 # SPDX-License-Identifier: GPL-2.0
-"""run.py TESTS MUST_PASS [OPTION...]: runs rdma-core's tests and prints KTAP.
+"""run.py LABEL TESTS MUST_PASS [OPTION...]: runs rdma-core's tests and prints KTAP.
 
-TESTS is their folder and the options are theirs. A test named in MUST_PASS fails
-if it is skipped or missing. Each test gets a process of its own, because pyverbs
-crashes when one process runs them all.
+TESTS is their folder, LABEL goes before their names, and the options are theirs. A
+test named in MUST_PASS fails if it is skipped or missing. Each test gets a process
+of its own, because pyverbs crashes when one process runs them all.
 """
 
 import importlib
@@ -19,7 +19,8 @@ from pathlib import Path
 
 TIMEOUT_SECONDS = 90
 PASS, FAIL, SKIP = 0, 1, 4
-VENDORS = re.compile(r"test_(mlx5|efa|cuda)")
+# The only tests of timestamps are among mlx5's.
+VENDORS = re.compile(r"test_(mlx5(?!_timestamp)|efa|cuda)")
 
 
 def flatten(suite: unittest.TestSuite) -> Iterator[unittest.TestCase]:
@@ -35,7 +36,7 @@ def load(folder: Path) -> dict[str, unittest.TestCase]:
     sys.path[:0] = [str(folder), str(folder.parent)]
     importlib.import_module("args_parser").parser.parse_args()
     # Without its __init__.py the package loads only the modules asked for.
-    (folder / "__init__.py").unlink()
+    (folder / "__init__.py").unlink(missing_ok=True)
     modules = [
         f"{folder.name}.{path.stem}"
         for path in sorted(folder.glob("test_*.py"))
@@ -78,11 +79,12 @@ def run_forked(test: unittest.TestCase) -> tuple[int, list[str]]:
 
 
 def main() -> int:
-    folder, listing = map(Path, sys.argv[1:3])
+    label = sys.argv[1]
+    folder, listing = map(Path, sys.argv[2:4])
     tests = load(folder)
     must_pass = set(re.findall(r"^[^#\s]+", listing.read_text(), re.MULTILINE))
     chosen = re.compile(os.environ.get("ONLY", "."))
-    names = sorted(filter(chosen.search, tests.keys() | must_pass))
+    names = [n for n in sorted(tests.keys() | must_pass) if chosen.search(label + n)]
 
     print(f"TAP version 13\n1..{len(names)}", flush=True)
     failed = False
@@ -91,15 +93,15 @@ def main() -> int:
         if name in tests:
             status, output = run_forked(tests[name])
         if status == PASS:
-            print(f"ok {number} {name}")
+            print(f"ok {number} {label}{name}")
         elif status == SKIP and name not in must_pass:
-            print(f"ok {number} {name} # SKIP {output[-1]}")
+            print(f"ok {number} {label}{name} # SKIP {output[-1]}")
         else:
             failed = True
             ending = "skipped, but must pass" if status == SKIP else f"status {status}"
             for line in [*output, ending]:
                 print(f"# {line}")
-            print(f"not ok {number} {name}")
+            print(f"not ok {number} {label}{name}")
         sys.stdout.flush()
     return FAIL if failed else PASS
 
