@@ -2,6 +2,7 @@
 /* UDP sockets, routes and socket buffers. */
 
 #include <linux/igmp.h>
+#include <linux/inetdevice.h>
 #include <net/addrconf.h>
 #include <net/ip6_checksum.h>
 #include <net/ip6_route.h>
@@ -54,6 +55,19 @@ void *shim_sk_user_data(struct sock *sk)
 	return rcu_dereference_sk_user_data(sk);
 }
 
+/* ip_mc_join_group() succeeds even if it cannot allocate the interface's entry. */
+static int check_joined(struct net *net, const struct ip_mreqn *request)
+{
+	struct net_device *dev = __dev_get_by_index(net, request->imr_ifindex);
+	struct in_device *in_dev = dev ? __in_dev_get_rtnl(dev) : NULL;
+	struct ip_mc_list *entry = in_dev ? rtnl_dereference(in_dev->mc_list) : NULL;
+
+	for (; entry; entry = rtnl_dereference(entry->next_rcu))
+		if (entry->multiaddr == request->imr_multiaddr.s_addr)
+			return 0;
+	return -ENOMEM;
+}
+
 /* A socket that keeps the interface in @group until sock_release(). */
 struct socket *shim_join_group(struct net *net, int ifindex, const u8 *group)
 {
@@ -68,16 +82,14 @@ struct socket *shim_join_group(struct net *net, int ifindex, const u8 *group)
 			       SOCK_DGRAM, 0, &sock);
 	if (err)
 		return ERR_PTR(err);
-	if (IS_ENABLED(CONFIG_IPV6) && is_ipv6(group)) {
-		err = ipv6_sock_mc_join(sock->sk, ifindex,
-					(const struct in6_addr *)group);
-	} else {
-		rtnl_lock();
-		lock_sock(sock->sk);
-		err = ip_mc_join_group(sock->sk, &request);
-		release_sock(sock->sk);
-		rtnl_unlock();
-	}
+	rtnl_lock();
+	lock_sock(sock->sk);
+	if (IS_ENABLED(CONFIG_IPV6) && is_ipv6(group))
+		err = ipv6_sock_mc_join(sock->sk, ifindex, (const struct in6_addr *)group);
+	else
+		err = ip_mc_join_group(sock->sk, &request) ?: check_joined(net, &request);
+	release_sock(sock->sk);
+	rtnl_unlock();
 	if (err)
 		sock_release(sock);
 	return err ? ERR_PTR(err) : sock;
