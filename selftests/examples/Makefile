@@ -1,0 +1,25 @@
+# SPDX-License-Identifier: GPL-2.0
+# Builds the examples against the provider in PROVIDER_DIR, or else an installed one.
+
+OUT ?= ../../build/examples
+PROVIDER_DIR ?= ../../build/provider
+
+CFLAGS := -O2 -g -Wall -Wextra -Werror -pthread
+CPPFLAGS := -D_GNU_SOURCE -I../../drivers/provider/include
+LDLIBS := -L$(PROVIDER_DIR) -Wl,-rpath,$(abspath $(PROVIDER_DIR)) -lroxide -libverbs -lrdmacm
+
+programs := $(OUT)/remote_memory $(OUT)/latency_probe
+shared := $(addprefix $(OUT)/,connection.o by_socket.o by_cm.o memory.o post.o error.o)
+
+all: $(programs)
+
+$(OUT)/remote_memory: $(OUT)/agent.o
+
+$(programs): %: %.o $(shared)
+	$(CC) $(CFLAGS) -o $@ $^ $(LDLIBS)
+
+$(OUT)/%.o: %.c example.h Makefile
+	@mkdir -p $(OUT)
+	$(CC) $(CPPFLAGS) $(CFLAGS) -c -o $@ $<
+
+.PHONY: all
