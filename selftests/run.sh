@@ -11,7 +11,7 @@ cd "$CHECKOUT"
 LINTS=(spdx rustfmt shellcheck ruff mypy clippy-host clippy-fuzz clippy-kernel)
 # An emulated debug kernel is too slow to run every suite. KERNEL overrides these.
 DEBUG_SUITES=(pingpong reload lifetimes kmemleak)
-COUNTED_SUITES=(dim)
+COUNTED_SUITES=(dim tuning)
 
 LOG=$(mktemp)
 trap 'rm -f "$LOG"' EXIT
@@ -57,6 +57,7 @@ guest() {
 	virtme-config/modules.sh "$kernel"
 	make -s -j"$(nproc)" -C selftests/verbs >/dev/null
 	make -s -j"$(nproc)" -C selftests/guest/programs
+	make -s -j"$(nproc)" -C selftests/examples
 	echo "== On the $kernel kernel: $*"
 	count env KERNEL="$kernel" NICS=1 TIMEOUT=3000 virtme-config/vm.sh "$CHECKOUT/selftests/guest/run.sh" "$@"
 }

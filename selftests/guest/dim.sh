@@ -48,9 +48,7 @@ unmodified_program_gets_dim() {
 	user_dim Y
 	completions=$(counter rdma_b cq_completions)
 	events=$(counter rdma_b cq_events)
-	serve b chrt --fifo 1 ib_send_bw -e -F -s 64 -n 20000 -d rdma_b -x "$(gid_index rdma_b "${IPV4[b]}")"
-	server_is tcp_listening b "$TOOL_PORT"
-	client a ib_send_bw -e -F -s 64 -n 20000 -d rdma_a -x "$(gid_index rdma_a "${IPV4[a]}")" "${IPV4[b]}"
+	prompt_perftest a b ib_send_bw -e -s 64 -n 20000
 	at_least $(($(counter rdma_b cq_completions) - completions)) $((2 * ($(counter rdma_b cq_events) - events)))
 }
 

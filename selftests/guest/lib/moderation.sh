@@ -13,7 +13,7 @@ user_dim() {
 
 # verbs_case NAME: prints the output of one case of selftests/verbs, from a to b.
 verbs_case() {
-	"$PROGRAMS/verbs" "$(port_of a "${IPV4[a]}")" "$(port_of b "${IPV4[b]}")" "$1"
+	"$PROGRAMS/${VERBS:-verbs}" "$(port_of a "${IPV4[a]}")" "$(port_of b "${IPV4[b]}")" "$1"
 }
 
 # play HOST OPTION...: prints the report of a game of the in-kernel ping-pong.
@@ -29,4 +29,12 @@ play() {
 field() {
 	[[ $2 =~ .*(^|[[:space:]])$1=([0-9.]+) ]] || fail "there is no $1 in: $2"
 	echo "${BASH_REMATCH[2]}"
+}
+
+# prompt_perftest CLIENT SERVER PROGRAM [OPTION...]: the server outranks the
+# client, as if it had a CPU to itself, so each message can wake it.
+prompt_perftest() {
+	serve "$2" chrt --fifo 1 "${@:3}" -F -d "rdma_$2" -x "$(gid_index "rdma_$2" "${IPV4[$2]}")"
+	server_is tcp_listening "$2" "$TOOL_PORT"
+	client "$1" "${@:3}" -F -d "rdma_$1" -x "$(gid_index "rdma_$1" "${IPV4[$1]}")" "${IPV4[$2]}"
 }

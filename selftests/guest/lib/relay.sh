@@ -26,14 +26,15 @@ port_of() {
 }
 
 # verbs LABEL 4|6 HOST HOST PATTERN...: runs cases of selftests/verbs between two
-# hosts, over that version of IP. VERBS_FLAGS holds more options for it.
+# hosts, over that version of IP. VERBS names another program, and VERBS_FLAGS
+# holds more options for it.
 verbs() {
 	local label=$1 first=$3 second=$4
 	local -n addresses=IPV$2
 	shift 4
 
 	# shellcheck disable=SC2086 # a list of options
-	relay "$PROGRAMS/verbs" ${VERBS_FLAGS-} -l "$label: " -o "${ONLY:-.}" \
+	relay "$PROGRAMS/${VERBS:-verbs}" ${VERBS_FLAGS-} -l "$label: " -o "${ONLY:-.}" \
 		"$(port_of "$first" "${addresses[$first]}")" \
 		"$(port_of "$second" "${addresses[$second]}")" "$@"
 }
