@@ -48,5 +48,9 @@ if [[ moderation =~ $FILTER && roxide =~ ^($PEERS)$ ]]; then
 	bash "$(dirname "$0")/moderation.sh" "$MODE" >>"${SAMPLES%/*}/moderation.txt"
 	((++taken))
 fi
+if [[ extensions =~ $FILTER && roxide =~ ^($PEERS)$ ]]; then
+	bash "$(dirname "$0")/extensions.sh" "$MODE" >>"${SAMPLES%/*}/extensions.txt"
+	((++taken))
+fi
 ((taken)) || fail "no case matches FILTER='$FILTER' and PEERS='$PEERS'; see selftests/bench/cases.sh"
 ((failures == 0)) || fail "$failures measurements failed"

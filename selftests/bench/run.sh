@@ -3,7 +3,7 @@
 # Runs the benchmarks on the stock kernel, one boot a mode, and reports on them.
 # Runs inside the root, after the module is built.
 #
-#	FILTER=regex	only the cases in cases.sh whose names match, or "moderation"
+#	FILTER=regex	only the cases in cases.sh whose names match, "moderation" or "extensions"
 #	PEERS=regex	only these of roxide, rxe, siw, tcp and udp
 #	MODES=...	"counted", "wall" or, by default, both
 #	REPEATS=n	by default 2 counted, whose figures barely move, and 3 wall
@@ -19,6 +19,7 @@ SAMPLES=$RESULTS/bench-samples.tsv
 mkdir -p "$RESULTS"
 : >"$SAMPLES"
 : >"$RESULTS/moderation.txt"
+: >"$RESULTS/extensions.txt"
 make -s -j"$(nproc)" -C "$CHECKOUT/selftests/verbs" >/dev/null
 
 status=0
@@ -34,4 +35,5 @@ done
 
 [[ ! -s $SAMPLES ]] || python3 "$BENCH/report.py" "$SAMPLES" "$RESULTS/bench.json"
 [[ ! -s $RESULTS/moderation.txt ]] || python3 "$BENCH/moderation.py" "$RESULTS/moderation.txt"
+cat "$RESULTS/extensions.txt"
 exit "$status"
