@@ -35,7 +35,9 @@ else
 	@$(enter) $(guest)
 endif
 
+demo: COUNTED ?= 1
 demo: guest-modules
+	@$(enter) make -s -C selftests/examples
 	@$(enter) $(guest) /roxide/selftests/demo.sh
 
 test:

@@ -1,13 +1,17 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 # demo.sh [TYPE]
-# The guest's half of `make demo`: stock tools on two hosts joined by roxide.
+# The guest's half of `make demo`: stock tools on two hosts joined by roxide, then
+# timestamps and DIM. It is meant for counted mode: in real time, an emulator
+# takes longer over one message than DIM will ever wait.
 
 DRIVER=${1:-roxide}
 # shellcheck source=selftests/guest/lib.sh
 source "$(dirname "$0")/guest/lib.sh"
 # shellcheck source=selftests/guest/lib/figures.sh
 source "$GUEST/lib/figures.sh"
+# shellcheck source=selftests/guest/lib/features.sh
+source "$GUEST/lib/features.sh"
 
 heading() {
 	printf '\n== %s\n' "$*"
@@ -40,7 +44,7 @@ for FAMILY in 6 4; do
 	echo "IPv$FAMILY: $(grep -c rdma-ping "$SCRATCH/pings") round trips verified"
 done
 
-heading "perftest (without KVM, these figures are an emulator's)"
+heading "perftest (these figures are a virtual machine's)"
 figure "ib_send_lat, 64 B, median" us latency perftest a b send
 figure "ib_read_lat, 64 B, median" us latency perftest a b read
 for verb in send write read; do
@@ -50,4 +54,27 @@ done
 heading "What host a's device counted"
 for name in sent_pkts rcvd_pkts sent_bytes rcvd_bytes; do
 	printf '%-12s %12d\n' "$name" "$(counter rdma_a "$name")"
+done
+
+use_provider roxide
+heading "ibv_rc_pingpong -t, through roxide's provider: the times between receives"
+echo "source: $(</sys/class/infiniband/rdma_a/timestamp_source), in which a cycle is 1 ns"
+pingpong a b rc -t >"$SCRATCH/times"
+grep 'clock cycles' "$SCRATCH/times"
+
+heading "latency_probe: timestamps tell 3 ms of delay on the link from polling every 10 ms"
+delay a 3
+example latency_probe -n 50 -w 10000
+on a tc qdisc delete dev veth_a root
+
+heading "DIM: unmodified perftest takes fewer events under load, and is as quick when idle"
+for setting in N Y; do
+	user_dim "$setting"
+	echo "user_dim=$setting"
+	raised=$(counter rdma_b cq_events) completions=$(counter rdma_b cq_completions)
+	LONGER=2 figure "  ib_send_bw, 64 B" kmsg/s message_rate prompt_perftest a b send
+	raised=$(($(counter rdma_b cq_events) - raised))
+	completions=$(($(counter rdma_b cq_completions) - completions))
+	figure "  completions that raised events" % echo $((100 * raised / completions))
+	COUNT=300 figure "  ib_send_lat, 64 B, median" us latency perftest a b send
 done
