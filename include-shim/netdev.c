@@ -118,8 +118,12 @@ struct posix_clock *shim_file_posix_clock(struct file *file, const char *name)
 {
 	struct inode *inode = file_inode(file);
 	struct cdev *cdev = S_ISCHR(inode->i_mode) ? inode->i_cdev : NULL;
+	const struct class *class;
 
 	if (!cdev || !cdev->kobj.parent || strcmp(kobject_name(cdev->kobj.parent), name))
+		return NULL;
+	class = kobj_to_dev(cdev->kobj.parent)->class;
+	if (!class || strcmp(class->name, "ptp"))
 		return NULL;
 	return container_of(cdev, struct posix_clock, cdev);
 }

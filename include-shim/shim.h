@@ -172,7 +172,9 @@ int shim_open_datagram(struct sk_buff *skb, struct shim_datagram *out);
 void shim_skb_detach(struct sk_buff *skb);
 void shim_skb_get(struct sk_buff *skb);
 void shim_skb_free(struct sk_buff *skb);
-struct sk_buff *shim_alloc_datagram(unsigned int size, u8 **data);
+struct page_pool *shim_page_pool_create(unsigned int page_bytes, unsigned int kept);
+void shim_page_pool_destroy(struct page_pool *pool);
+struct sk_buff *shim_alloc_datagram(struct page_pool *pool, unsigned int size, u8 **data);
 int shim_udp_transmit(struct net *net, struct shim_route *route,
 		      const struct shim_flow *flow, struct sk_buff *skb,
 		      unsigned int size, unsigned int segment);

@@ -12,8 +12,8 @@ mod registry;
 pub use registration::Registration;
 
 use crate::bindings;
-use crate::net::{Address, Membership, Name, NetDev, NetDevInfo};
-use crate::sync::Bh;
+use crate::net::{Address, Membership, Name, NetDev, NetDevInfo, Pools};
+use crate::sync::{Bh, Published};
 use core::ptr;
 use kernel::prelude::*;
 use kernel::sync::atomic::{Acquire, Atomic, Relaxed, Release};
@@ -32,6 +32,7 @@ pub struct Link {
     #[pin]
     netdev: SpinLockIrq<Option<NetDev>>,
     was_active: Atomic<bool>,
+    pub(crate) pools: Published<Pools>,
     #[pin]
     groups: Mutex<KVec<(Address, Membership)>>,
 }
@@ -45,8 +46,13 @@ impl Link {
     /// # Safety
     ///
     /// [`Self::detach`] must be called while `net` is alive.
-    unsafe fn new(netdev: NetDev, net: *mut bindings::net) -> impl PinInit<Self> {
+    unsafe fn new(
+        netdev: NetDev,
+        net: *mut bindings::net,
+        pools: KBox<Pools>,
+    ) -> impl PinInit<Self> {
         pin_init!(Self {
+            pools: Published::new(pools),
             device: Atomic::new(ptr::null_mut()),
             net: Atomic::new(net),
             was_active: Atomic::new(netdev.info().is_active()),
@@ -65,6 +71,7 @@ impl Link {
         // SAFETY: It only waits.
         unsafe { bindings::synchronize_net() };
         *self.netdev.lock() = None;
+        self.pools.replace(None);
     }
 
     pub(crate) fn netdev(&self) -> Option<NetDev> {

@@ -6,6 +6,7 @@ mod datagram;
 mod endpoint;
 mod flow;
 mod netdev;
+mod pools;
 mod stamping;
 
 pub use datagram::{Incoming, Outgoing, Route};
@@ -14,6 +15,7 @@ pub(crate) use endpoint::{Endpoint, Membership};
 pub use flow::{Address, Flow};
 pub use netdev::{Name, NetDevInfo};
 pub(crate) use netdev::{Namespace, NetDev};
+pub(crate) use pools::Pools;
 pub use stamping::{NicClock, NicStamp, Unsuitable};
 
 #[inline]

@@ -2,7 +2,7 @@
 
 //! What a queue pair needs from the world around it.
 
-use crate::wire::{Atomic, Remote, Train};
+use crate::wire::{Atomic, Remote, Spaced, Train};
 use crate::{Access, Key, Received, Request, Status};
 
 /// The QP's send and receive queues.
@@ -36,6 +36,31 @@ pub enum Fault {
     Absent,
 }
 
+/// What to store.
+#[derive(Clone, Copy, Debug)]
+pub enum Data<'a> {
+    /// These bytes.
+    Bytes(&'a [u8]),
+    /// The payloads of a run of packets.
+    Spaced(Spaced<'a>),
+    /// This many from the source of the train that [`crate::Qp::receive_whole`] was given. If they
+    /// cannot be read, the store fails as [`Fault::Absent`].
+    Lent(u32),
+}
+
+impl Data<'_> {
+    /// The number of bytes.
+    #[inline]
+    pub fn length(self) -> u32 {
+        match self {
+            // A UDP datagram is too short to overflow it.
+            Self::Bytes(bytes) => bytes.len() as u32,
+            Self::Spaced(spaced) => spaced.length(),
+            Self::Lent(length) => length,
+        }
+    }
+}
+
 /// Registered memory. The host checks key, domain, bounds and rights on every call.
 pub trait Memory {
     /// Checks that the peer has the `wanted` rights to all of `range`. An empty range checks the
@@ -43,7 +68,7 @@ pub trait Memory {
     fn check_remote(&mut self, range: Remote, wanted: Access) -> Result<(), Fault>;
 
     /// Stores part of the peer's RDMA WRITE.
-    fn write_remote(&mut self, key: Key, address: u64, data: &[u8]) -> Result<(), Fault>;
+    fn write_remote(&mut self, key: Key, address: u64, data: Data<'_>) -> Result<(), Fault>;
 
     /// Stores the peer's ATOMIC WRITE, indivisibly.
     fn store_remote(&mut self, key: Key, address: u64, data: [u8; 8]) -> Result<(), Fault>;
@@ -55,10 +80,10 @@ pub trait Memory {
     fn invalidate_remote(&mut self, key: Key) -> Result<(), Fault>;
 
     /// Stores `data` at `offset` in the receive that the QP holds.
-    fn write_receive(&mut self, offset: u32, data: &[u8]) -> Result<(), Fault>;
+    fn write_receive(&mut self, offset: u32, data: Data<'_>) -> Result<(), Fault>;
 
     /// Stores a response's `data` at `offset` in the buffer of the oldest request.
-    fn write_response(&mut self, offset: u32, data: &[u8]) -> Result<(), Fault>;
+    fn write_response(&mut self, offset: u32, data: Data<'_>) -> Result<(), Fault>;
 
     /// Carries out the [`crate::Operation::Local`] request at `index`. Called once for each.
     fn execute_local(&mut self, index: u32) -> Result<(), Status>;
@@ -76,8 +101,14 @@ pub enum Unsent {
 /// The network.
 pub trait Wire {
     /// Sends one or more packets from the front of `train`, and returns how many. A packet that
-    /// waiting would not help, such as one with no route, counts as sent and lost.
+    /// waiting would not help, such as one with no route, counts as sent and lost. The
+    /// train's [followers](Train::followers) may go with it, and then count too.
     fn transmit(&mut self, train: &Train) -> Result<u32, Unsent>;
+
+    /// How many followers could go with `train`, which is one packet.
+    fn room_behind(&self, _train: &Train) -> u32 {
+        0
+    }
 }
 
 /// An asynchronous event of a QP.
@@ -105,6 +136,8 @@ pub enum Incident {
     RnrNakReceived,
     SequenceNakReceived,
     AckTimeout,
+    /// Packets were sent again before the timeout, on a path that has been losing them.
+    EarlyRetry,
     RetryExceeded,
     RnrRetryExceeded,
     InvalidRequest,

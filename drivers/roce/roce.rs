@@ -20,6 +20,7 @@
 )]
 
 pub mod clock;
+pub mod doorbell;
 mod host;
 pub mod moderation;
 mod transport;
@@ -27,7 +28,7 @@ mod units;
 pub mod wire;
 mod work;
 
-pub use host::{Event, Fault, Host, Incident, Memory, Observer, Queues, Unsent, Wire};
+pub use host::{Data, Event, Fault, Host, Incident, Memory, Observer, Queues, Unsent, Wire};
 pub use transport::{Attributes, Progress, Qp, Reply, Stalled, State};
 pub use units::{Access, Instant, Key, Mtu, Psn, Qpn, MAX_MESSAGE};
 pub use work::{Operation, Received, Request, Status};

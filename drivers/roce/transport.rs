@@ -6,12 +6,13 @@ mod completer;
 mod datagram;
 mod executor;
 mod pacer;
+mod prober;
 mod replies;
 mod requester;
 mod responder;
 mod segmenter;
 
-use crate::wire::{Header, Packet, Train, Transport};
+use crate::wire::{Aeth, Header, Kind, Packet, Syndrome, Train, Transport};
 use crate::{Access, Event, Host, Incident, Instant, Mtu, Psn, Qpn, Received, Status, Unsent};
 use core::ops::DerefMut;
 use pacer::Pacer;
@@ -109,6 +110,15 @@ impl<H: Host> Context<'_, H> {
 
     fn transmit(&mut self, train: &Train) -> Result<u32, Unsent> {
         self.qp.pacer.transmit(self.host, self.now, train)
+    }
+
+    /// Sends an ACK or a NAK.
+    fn answer(&mut self, psn: Psn, syndrome: Syndrome, msn: u32) -> Result<u32, Unsent> {
+        self.transmit(&Train::bare(Header {
+            kind: Kind::Ack,
+            aeth: Aeth { syndrome, msn },
+            ..self.header(psn)
+        }))
     }
 }
 
@@ -247,6 +257,33 @@ impl<R: DerefMut<Target = [Reply]> + Default> Qp<R> {
             self.set_state(State::Error);
         }
         Ok(())
+    }
+
+    /// Whether `packet` is the part of a message that the QP is waiting for.
+    #[inline]
+    pub fn is_next(&self, packet: &Packet<'_>) -> bool {
+        match packet.header.kind {
+            Kind::Send | Kind::Write => packet.header.psn == self.responder.expected(),
+            Kind::ReadResponse => packet.header.psn == self.requester.unacked,
+            _ => false,
+        }
+    }
+
+    /// Takes the whole of a train from a QP on the same host, with no packet made of it, and says
+    /// whether it did. Only the ordinary case is taken so: send it as packets if this is refused.
+    pub fn receive_whole<H: Host>(&mut self, host: &mut H, now: Instant, train: &Train) -> bool {
+        let packet = train.as_whole();
+        let is_next = matches!(packet.header.kind, Kind::Read | Kind::Ack) || self.is_next(&packet);
+        let is_same_mtu = packet.length() == 0 || train.mtu == self.shared.attributes.mtu;
+        is_next
+            && is_same_mtu
+            && packet.header.transport != Transport::Ud
+            && (self.receive(host, now, &packet, || [0; crate::wire::GRH_LEN])).is_ok()
+    }
+
+    /// Whether it has requests under way.
+    pub fn is_sending(&self) -> bool {
+        !self.requester.is_idle()
     }
 
     /// Sends what is due: responses, then requests, up to `budget` packets of each. In an error

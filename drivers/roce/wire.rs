@@ -5,10 +5,12 @@
 mod header;
 pub mod icrc;
 mod opcode;
+mod run;
 mod train;
 
 pub use header::{Aeth, Atomic, Flush, Header, Malformed, Packet, Remote, Syndrome, Trailer};
 pub use opcode::{Kind, Position, Transport};
+pub use run::Spaced;
 pub use train::{Burst, Outgoing, Source, Train};
 
 /// The UDP destination port of RoCE v2.

@@ -61,6 +61,7 @@ pub struct Request {
 
 impl Request {
     /// Whether it completes on a response of its own, which an ACK cannot stand in for.
+    #[inline]
     pub(crate) fn expects_reply(&self) -> bool {
         use Operation::*;
         matches!(
@@ -69,7 +70,21 @@ impl Request {
         )
     }
 
+    /// Whether its last packet asks for an event. Only a message that uses a receive can.
+    #[inline]
+    pub(crate) fn is_solicited(&self) -> bool {
+        let is_silent = matches!(
+            self.operation,
+            Operation::Write {
+                trailer: Trailer::None,
+                ..
+            }
+        );
+        self.solicited && !is_silent && !self.expects_reply()
+    }
+
     /// How many PSNs it takes.
+    #[inline]
     pub(crate) fn psns(&self, mtu: Mtu) -> u32 {
         use Operation::*;
         match self.operation {

@@ -28,6 +28,7 @@ counters! {
     RnrNakReceived = c"rcvd_rnr_err",
     RnrNakSent = c"send_rnr_err",
     AckTimeout = c"completer_retry_err",
+    EarlyRetry = c"early_retries",
     RetryExceeded = c"retry_exceeded_err",
     RnrRetryExceeded = c"retry_rnr_exceeded_err",
     SendError = c"send_err",

@@ -106,6 +106,11 @@ impl CompletionQueue {
         }
     }
 
+    /// Whether its consumer has taken every completion.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.inner.lock().entries.is_empty()
+    }
+
     /// Removes the completions that point to a QP which is being destroyed.
     pub(crate) fn forget(&self, qp: QpRef) {
         self.inner.lock().entries.forget(qp);

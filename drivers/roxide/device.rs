@@ -51,6 +51,8 @@ pub(crate) struct Device {
     pub(crate) clock: Clock,
     #[pin]
     pub(crate) watcher: Watcher,
+    /// What the inboxes of its QPs hold.
+    pub(crate) waiting_bytes: Atomic<usize>,
     mtu: Atomic<u32>,
     counters: Counters<{ counters::NAMES.len() }>,
     log: Log,
@@ -93,7 +95,7 @@ impl Receiver for Device {
     const PORT: u16 = roce::wire::UDP_PORT;
 
     fn receive(&self, buffer: Incoming, bh: &Bh) {
-        let destination = (buffer.datagrams().next()).and_then(|bth| bth.get(4..)?.first_chunk());
+        let destination = buffer.payload().get(4..).and_then(<[u8]>::first_chunk);
         let (Some(destination), Some((source, address))) = (destination, buffer.addresses()) else {
             return report!(
                 self,
@@ -162,6 +164,7 @@ impl Driver for Device {
             groups <- Groups::new(),
             clock <- Clock::new(),
             watcher <- Watcher::new(),
+            waiting_bytes: Atomic::new(0),
             mtu: Atomic::new(netdev.rdma_mtu()),
             counters: Counters::new()?,
             log: Log::new(),

@@ -13,7 +13,7 @@ mod window;
 pub(crate) use fast::FastRegion;
 pub(crate) use mr::Mr;
 pub(crate) use paging::Paging;
-pub(crate) use reach::Reach;
+pub(crate) use reach::{Reach, Recent};
 pub(crate) use region::Region;
 pub(crate) use window::{Mw, Window};
 

@@ -5,6 +5,7 @@
 
 use crate::limits::{MAX_GROUPS, MAX_GROUP_MEMBERS};
 use crate::qp::QueuePair;
+use core::cmp::Ordering;
 use kernel::prelude::*;
 use kernel::sync::{Arc, Mutex};
 use rdma::link::Link;
@@ -25,8 +26,20 @@ pub(crate) struct Groups {
 
 /// Where the members of `group` are, or would go.
 fn range(members: &Members, group: Address) -> core::ops::Range<usize> {
-    members.partition_point(|(other, _)| *other < group.0)
-        ..members.partition_point(|(other, _)| *other <= group.0)
+    // The library's binary search is compiled with a panic in it.
+    let count = |is_before: fn(Ordering) -> bool| {
+        (0..=members.len().checked_ilog2().unwrap_or(0))
+            .rev()
+            .fold(0, |count: usize, bit| {
+                let more = count | 1usize.wrapping_shl(bit);
+                let last = members.get(more.wrapping_sub(1));
+                match last.is_some_and(|(other, _)| is_before(other.cmp(&group.0))) {
+                    true => more,
+                    false => count,
+                }
+            })
+    };
+    count(Ordering::is_lt)..count(Ordering::is_le)
 }
 
 impl Groups {
@@ -44,7 +57,7 @@ impl Groups {
         mut visit: impl FnMut(&QueuePair),
     ) {
         // The lock is not held across a visit, which may end up changing a key or a queue.
-        for nth in 0.. {
+        for nth in 0..MAX_GROUP_MEMBERS as usize {
             let members = self.members.read(bh);
             let member = range(&members, group)
                 .nth(nth)

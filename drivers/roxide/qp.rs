@@ -6,6 +6,9 @@
 
 mod arrival;
 mod attributes;
+mod direct;
+mod framer;
+mod inbox;
 mod incidents;
 mod placement;
 mod runner;
@@ -20,11 +23,11 @@ use crate::abi::{ring::QP_STATE, CreateQpRequest, CreateQpResponse, QP_MEMORY_DO
 use crate::context::{extended_request, Offer};
 use crate::cq::CompletionQueue;
 use crate::device::{Device, Domain};
-use crate::fifo::Fifo;
 use crate::limits::{MAX_INLINE, MAX_OBJECTS, MAX_SGE, MAX_WR};
 use crate::memory::Paging;
 use crate::queue::{KernelQueue, Poster, Receive, ReceiveQueue, SendQueue};
 use crate::srq::SharedQueue;
+use inbox::Inbox;
 use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::Arc;
@@ -34,6 +37,7 @@ use rdma::verbs::abi::{IB_QPT_GSI, IB_QPT_RC, IB_QPT_UC, IB_QPT_UD};
 use rdma::verbs::{
     self, Notifier, QpAttributes, QpCaps, QpChange, QpInit, QpRef, RecvWr, SendWr, User,
 };
+use roce::doorbell::Coalescer;
 use roce::wire::Transport;
 use roce::{Instant, Qpn, Reply, State};
 use transmit::Outlet;
@@ -54,6 +58,11 @@ struct Resources {
     receive: Receive,
     outlet: Outlet,
     paging: Paging,
+    coalescer: Coalescer,
+    /// Whether the latest request to finish left no completion.
+    finished_unseen: bool,
+    /// Whether a completion has been lost to a full CQ.
+    overflowed: bool,
 }
 
 struct Inner {
@@ -71,14 +80,16 @@ struct Inner {
 pub(crate) struct QueuePair {
     #[pin]
     inner: SpinLockBh<Inner>,
-    /// Packets from QPs of this device, and those that came while the QP was stalled.
     #[pin]
-    inbox: SpinLockBh<Fifo<Arrival>>,
+    inbox: Inbox,
     #[pin]
     timer: Timer<Self>,
     #[pin]
     work: Work<Self>,
-    has_mail: Atomic<bool>,
+    /// If the send ring is watched: its producer index, as of the latest turn.
+    answered: Option<Atomic<u32>>,
+    /// When the latest doorbell that was not held returned.
+    returned: Atomic<u64>,
     /// A copy of the engine's state, for verbs that cannot take the lock.
     state: Atomic<u32>,
     device: Arc<Device>,
@@ -152,6 +163,9 @@ impl Resources {
             receive: Receive::with_room(max_sge)?,
             outlet: Outlet::default(),
             paging: Paging::default(),
+            coalescer: Coalescer::default(),
+            finished_unseen: false,
+            overflowed: false,
         })
     }
 
@@ -195,9 +209,10 @@ impl verbs::Qp<Device> for Qp {
             return Err(EOPNOTSUPP);
         }
         let mut resources = Resources::new(&mut init, is_user)?;
+        let is_watched = flags & QP_MEMORY_DOORBELL != 0;
         let to_watch = (user.as_ref().zip(resources.sends.ring()))
-            .filter(|_| flags & QP_MEMORY_DOORBELL != 0)
-            .map(|(user, ring)| (user.context, ring.memory().clone()));
+            .filter(|_| is_watched)
+            .map(|(user, ring)| (user.context, ring.memory().clone(), ring.capacity()));
         let offers = (user.as_ref())
             .map(|user| resources.offer(user))
             .transpose()?
@@ -218,10 +233,11 @@ impl verbs::Qp<Device> for Qp {
             };
             let pair = pin_init!(QueuePair {
                 inner <- SpinLockBh::new(kernel::new_spinlock!(inner, "QueuePair::inner")),
-                inbox <- SpinLockBh::new(kernel::new_spinlock!(Fifo::new(), "QueuePair::inbox")),
+                inbox <- Inbox::new(),
                 timer <- Timer::new(),
                 work <- rdma::new_work!(c"QueuePair::work"),
-                has_mail: Atomic::new(false),
+                answered: is_watched.then(|| Atomic::new(0)),
+                returned: Atomic::new(0),
                 state: Atomic::new(State::Reset as u32),
                 device: device.clone(),
                 send_cq: init.send_cq.queue.clone(),
@@ -247,8 +263,8 @@ impl verbs::Qp<Device> for Qp {
             watch: None,
             _running: running.ok_or(EINVAL)?,
         };
-        if let Some((context, ring)) = to_watch {
-            qp.watch = Some(Watch::new(&qp.pair, context, ring)?);
+        if let Some((context, ring, mask)) = to_watch {
+            qp.watch = Some(Watch::new(&qp.pair, context, ring, mask)?);
         }
         Ok(qp)
     }
@@ -282,7 +298,7 @@ impl verbs::Qp<Device> for Qp {
         if !self.pair.is_at_least(State::ReadyToSend) {
             return Err(EINVAL);
         }
-        self.pair.kick();
+        self.pair.ring();
         Ok(())
     }
 
@@ -302,7 +318,7 @@ impl verbs::Qp<Device> for Qp {
 
     /// The process would wait for ever on work that is destroyed, so flush it first.
     fn abandon(&self) {
-        self.pair.abort(&Bh::disable());
+        self.pair.abort();
     }
 
     fn attach(&self, group: Address) -> Result {

@@ -5,7 +5,7 @@
 //! This crate joins the transport (`roce`) to the kernel (`rdma`). The data path runs to
 //! completion with bottom halves off: a doorbell sends in its caller's context, and a packet is
 //! answered in the softirq that brought it. What a QP sends to this machine waits in a backlog or an
-//! inbox until its lock is free, so no QP lock is ever taken under another.
+//! inbox until its lock is free, so no QP lock is ever waited for under another.
 //!
 //! # Lock order
 //!
@@ -15,7 +15,7 @@
 //! 3. `QueuePair::inner`
 //! 4. `SharedQueue::inner`, `Window::state`
 //! 5. `FastRegion::state`
-//! 6. `QueuePair::inbox`, `KernelQueue::state`, `CompletionQueue::inner`. The last two turn
+//! 6. `Inbox::arrivals`, `KernelQueue::state`, `CompletionQueue::inner`. The last two turn
 //!    interrupts off, because kernel consumers post and poll from any context.
 //! 7. `NicTime::line`
 
@@ -63,6 +63,10 @@ module! {
 
 rdma::switch! {
     static GSO = ("gso", true, "Send runs of packets by UDP segmentation offload (default on)");
+}
+
+rdma::switch! {
+    static COALESCE = ("coalesce", true, "Send a burst of doorbells as one batch (default on)");
 }
 
 rdma::switch! {

@@ -48,7 +48,7 @@ cases_jumbo() {
 		;;
 	tcp | udp) measure send_lat us socket_figure "${PEER}_lat" 64 ;;
 	esac
-	bandwidth_cases 9000 300
+	bandwidth_cases 9000 1000
 }
 
 set_up_standard() {
@@ -56,7 +56,7 @@ set_up_standard() {
 }
 
 cases_standard() {
-	bandwidth_cases 1500 200
+	bandwidth_cases 1500 500
 }
 
 # siw works only in the first namespace, and only through rdma_cm.
@@ -67,7 +67,7 @@ set_up_one_device() {
 cases_one_device() {
 	[[ $PEER =~ roxide|rxe|siw ]] || return 0
 	measure one_device_lat us latency perftest_cm init init send
-	measure one_device_bw MiB/s bandwidth perftest_cm init init send -n "$(messages 300)"
+	measure one_device_bw MiB/s bandwidth perftest_cm init init send -n "$(messages 1000)"
 }
 
 set_up_nvme() {

@@ -12,7 +12,7 @@ from bisect import bisect
 from collections import Counter
 from pathlib import Path
 
-SHOWN = 50
+SHOWN = 70
 
 
 def output_of(*command: str, text: str | None = None) -> str:

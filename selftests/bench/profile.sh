@@ -26,7 +26,11 @@ measure() {
 	perf record --quiet --all-cpus --event cpu-clock --count 100000 --no-buildid \
 		--output "$SCRATCH/$name.perf" &
 	recorder=$!
-	eventually test -s "$SCRATCH/$name.perf"
+	# No time limit: a counted guest's clock runs on while it waits for the host's disk.
+	until [[ -s $SCRATCH/$name.perf ]]; do
+		kill -0 "$recorder"
+		nap 0.1
+	done
 	value=$("$@")
 	kill -TERM "$recorder"
 	wait "$recorder" || true

@@ -9,7 +9,7 @@
 
 use super::Link;
 use crate::bindings;
-use crate::net::{Endpoint, Namespace, NetDev};
+use crate::net::{Endpoint, Namespace, NetDev, Pools};
 use crate::sync::{Bh, OnWork, Sleep, Work};
 use crate::verbs::{Device, Driver};
 use kernel::prelude::*;
@@ -147,9 +147,10 @@ impl<D: Driver> Registry<D> {
         let net = namespace.as_raw();
         let info = netdev.info();
         let entry = kernel::sync::UniqueArc::new_uninit(GFP_KERNEL)?;
+        let pools = Pools::new()?;
         // SAFETY: Each failure from here on detaches the link while `namespace` is held. So does
         // `release`, which the end of the namespace waits for.
-        let link = Arc::pin_init(unsafe { Link::new(netdev.clone(), net) }, GFP_KERNEL)?;
+        let link = Arc::pin_init(unsafe { Link::new(netdev.clone(), net, pools) }, GFP_KERNEL)?;
         let made = D::new(link.clone(), &info).and_then(|driver| {
             let release = super::registration::on_dealloc::<D>;
             // SAFETY: The registration removes every link before it lets go of the registry.

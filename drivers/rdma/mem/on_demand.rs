@@ -5,9 +5,9 @@
 
 use super::span::{Extent, Miss, Span};
 use crate::bindings;
-use crate::sync::{Bh, RwLock};
+use crate::sync::Bh;
 use kernel::error::{from_err_ptr, to_result};
-use kernel::page::{PAGE_SHIFT, PAGE_SIZE};
+use kernel::page::{PAGE_MASK, PAGE_SHIFT, PAGE_SIZE};
 use kernel::prelude::*;
 use kernel::sync::atomic::{atomic_load, atomic_store, Acquire, Atomic, Relaxed, Release};
 use kernel::sync::{Arc, Mutex};
@@ -15,8 +15,15 @@ use kernel::sync::{Arc, Mutex};
 /// Set in a mirror entry, beside the page's address, if the page may be written.
 const WRITABLE: usize = 1;
 
-/// How many entries are cleared at a time, since interrupts are off meanwhile.
-const CLEAR_BATCH: usize = 64;
+/// Set in one that is being cleared. It counts as absent.
+const LEAVING: usize = 2;
+
+/// Lets other threads run now and then, in a loop over the mirror.
+fn relax_at(page: usize) {
+    if page % 4096 == 0 {
+        crate::system::relax();
+    }
+}
 
 /// What pages are wanted for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -34,7 +41,8 @@ pub enum Want {
 /// # Invariants
 ///
 /// A non-zero entry of `mirror` is the kernel address of the page that the process has mapped
-/// there. Entries are set and cleared with the umem locked.
+/// there. Entries change with the umem locked, and one that is in use is `LEAVING` for a grace period
+/// before it is cleared.
 #[pin_data(PinnedDrop)]
 pub struct OnDemand {
     umem: Atomic<*mut bindings::ib_umem_odp>,
@@ -42,8 +50,7 @@ pub struct OnDemand {
     base: usize,
     extent: Extent,
     writable: bool,
-    #[pin]
-    mirror: RwLock<KVVec<usize>>,
+    mirror: KVVec<Atomic<usize>>,
     /// ib_core writes each fault's result to the same array, outside its own lock.
     #[pin]
     faulting: Mutex<()>,
@@ -75,14 +82,18 @@ impl OnDemand {
         if count > i32::MAX as usize / size_of::<usize>() {
             return Err(ENOMEM);
         }
-        let mirror = KVVec::from_elem(0, count, GFP_KERNEL_ACCOUNT | __GFP_NOWARN)?;
+        let mut mirror = KVVec::with_capacity(count, GFP_KERNEL_ACCOUNT | __GFP_NOWARN)?;
+        for page in 0..count {
+            (mirror.push_within_capacity(Atomic::new(0))).map_err(|_| ENOMEM)?;
+            relax_at(page);
+        }
         let this = Arc::pin_init(
             pin_init!(Self {
                 umem: Atomic::new(core::ptr::null_mut()),
                 base: address as usize - extent.start,
                 extent,
                 writable: access as u32 & bindings::IB_ACCESS_LOCAL_WRITE != 0,
-                mirror <- crate::new_rwlock!(mirror, c"OnDemand::mirror"),
+                mirror,
                 faulting <- kernel::new_mutex!((), "OnDemand::faulting"),
             }),
             GFP_KERNEL_ACCOUNT,
@@ -104,7 +115,7 @@ impl OnDemand {
     /// As [`super::PageList::walk`]. If a page is absent, earlier pieces have been visited.
     pub fn walk<const WRITE: bool>(
         &self,
-        bh: &Bh,
+        _: &Bh,
         offset: usize,
         len: usize,
         mut visit: impl FnMut(Span<'_, WRITE>),
@@ -112,14 +123,13 @@ impl OnDemand {
         if WRITE && !self.writable {
             return Err(Miss::Denied);
         }
-        let mirror = self.mirror.read(bh);
         self.extent.walk(offset, len, |page, within, piece| {
-            let entry = *mirror.get(page).ok_or(Miss::Denied)?;
-            if entry == 0 || (WRITE && entry & WRITABLE == 0) {
+            let entry = self.mirror.get(page).ok_or(Miss::Denied)?.load(Acquire);
+            if entry == 0 || entry & LEAVING != 0 || (WRITE && entry & WRITABLE == 0) {
                 return Err(Miss::Absent);
             }
             let start = (entry & !WRITABLE).wrapping_add(within) as *mut u8;
-            // SAFETY: The page stays mapped while the mirror is locked, as `invalidate` must wait.
+            // SAFETY: The page stays mapped while bottom halves are off, as `forget` must wait.
             visit(unsafe { Span::new(start, piece) });
             Ok(())
         })
@@ -136,27 +146,27 @@ impl OnDemand {
             return Err(EFAULT);
         }
         let umem = self.umem.load(Relaxed);
-        let start = self.extent.start + offset;
+        let start = self.extent.start.wrapping_add(offset);
         let rights = if write { bindings::HMM_PFN_WRITE } else { 0 };
 
         let _faulting = self.faulting.lock();
         // SAFETY: The umem is valid, and the range is inside it.
         to_result(unsafe {
-            let address = (self.base + start) as u64;
+            let address = self.base.wrapping_add(start) as u64;
             bindings::ib_umem_odp_map_dma_and_lock(umem, address, len as u64, rights as u64, fault)
         })?;
         let mut outcome = Ok(());
-        for page in start >> PAGE_SHIFT..(start + len).div_ceil(PAGE_SIZE) {
+        for page in start >> PAGE_SHIFT..start.wrapping_add(len).div_ceil(PAGE_SIZE) {
             let mut writable = false;
             // SAFETY: The umem is locked, and the fault has just described this page.
             let address = unsafe { bindings::shim_odp_page_address(umem, page, &mut writable) };
             if fault && address.is_null() {
                 outcome = Err(EFAULT);
             }
-            if let Some(entry) = self.mirror.write().get_mut(page) {
+            if let Some(entry) = self.mirror.get(page).filter(|_| !address.is_null()) {
                 // A page that is only read need not be made dirty when it goes.
-                let writable = writable && !address.is_null() && (write || *entry & WRITABLE != 0);
-                *entry = address as usize | usize::from(writable);
+                let rights = (entry.load(Relaxed) & WRITABLE) | usize::from(writable && write);
+                entry.store(address as usize | rights, Release);
             }
         }
         // SAFETY: The fault returned with the umem locked.
@@ -166,22 +176,34 @@ impl OnDemand {
 
     /// Clears the entries for a range of user addresses, with the umem locked.
     fn forget(&self, start: usize, end: usize) {
-        let pages = (self.extent.start + self.extent.len).div_ceil(PAGE_SIZE);
         let first = start.saturating_sub(self.base) >> PAGE_SHIFT;
-        let last = end.saturating_sub(self.base).div_ceil(PAGE_SIZE).min(pages);
-        for batch in (first..last).step_by(CLEAR_BATCH) {
-            let mut old = [0; CLEAR_BATCH];
-            if let Some(entries) = self.mirror.write().get_mut(batch..last) {
-                for (old, entry) in old.iter_mut().zip(entries) {
-                    *old = core::mem::take(entry);
-                }
-            }
-            for entry in old.into_iter().filter(|entry| entry & WRITABLE != 0) {
+        let last = end.saturating_sub(self.base).div_ceil(PAGE_SIZE);
+        let entries = self.mirror.get(first..last.min(self.mirror.len()));
+        let in_use = || {
+            (first..last)
+                .zip(entries.unwrap_or_default())
+                .filter_map(|(page, entry)| {
+                    relax_at(page);
+                    Some((entry, entry.load(Relaxed))).filter(|(_, value)| *value != 0)
+                })
+        };
+        let mut any = false;
+        for (entry, value) in in_use() {
+            entry.store(value | LEAVING, Relaxed);
+            any = true;
+        }
+        if !any {
+            return;
+        }
+        // SAFETY: It only waits.
+        unsafe { bindings::synchronize_rcu_expedited() };
+        for (entry, value) in in_use() {
+            entry.store(0, Relaxed);
+            if value & WRITABLE != 0 {
                 // SAFETY: The process still has the page mapped, since the umem is locked. Writes
                 // by the kernel's address have left no trace in its page table.
-                unsafe { bindings::shim_set_page_dirty((entry & !WRITABLE) as *const c_void) };
+                unsafe { bindings::shim_set_page_dirty((value & PAGE_MASK) as *const c_void) };
             }
-            crate::system::relax();
         }
     }
 

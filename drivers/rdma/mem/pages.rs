@@ -15,16 +15,19 @@ use kernel::prelude::*;
 pub struct DmaBuffer {
     address: usize,
     len: u32,
+    writable: bool,
 }
 
 impl DmaBuffer {
     /// # Safety
     ///
-    /// `sge` must come from a kernel consumer, and `addr` be a kernel virtual address.
-    pub(crate) unsafe fn new(sge: &bindings::ib_sge) -> Self {
+    /// `sge` must come from a kernel consumer, and `addr` be a kernel virtual address. If
+    /// `writable`, the request must be one that stores to it.
+    pub(crate) unsafe fn new(sge: &bindings::ib_sge, writable: bool) -> Self {
         Self {
             address: sge.addr as usize,
             len: sge.length,
+            writable,
         }
     }
 
@@ -38,8 +41,9 @@ impl DmaBuffer {
     #[inline]
     pub fn span<const WRITE: bool>(&self, offset: u32, len: u32) -> Option<Span<'_, WRITE>> {
         let start = self.address.wrapping_add(offset as usize) as *mut u8;
-        // SAFETY: The range is inside the buffer, which the consumer has mapped for DMA.
-        (offset.checked_add(len)? <= self.len).then(|| unsafe { Span::new(start, len as usize) })
+        let allowed = offset.checked_add(len)? <= self.len && (self.writable || !WRITE);
+        // SAFETY: The range is inside the buffer, which the consumer has mapped for such DMA.
+        allowed.then(|| unsafe { Span::new(start, len as usize) })
     }
 }
 

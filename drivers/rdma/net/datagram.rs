@@ -47,14 +47,17 @@ impl<'a> Outgoing<'a> {
 
     /// A buffer for exactly `payload` bytes, whose first datagram has the IPv4 id `id`.
     #[inline]
-    pub fn new(flow: &'a Flow, id: u16, payload: usize, _: &Bh) -> Option<Self> {
+    pub fn new(link: &Link, flow: &'a Flow, id: u16, payload: usize, bh: &Bh) -> Option<Self> {
         if payload > Self::MAX_PAYLOAD {
             return None;
         }
         let size = flow.headers_len() + payload;
         let mut data = ptr::null_mut();
-        // SAFETY: Bottom halves are off.
-        let skb = NonNull::new(unsafe { bindings::shim_alloc_datagram(size as u32, &mut data) })?;
+        let pool = link.pools.get(bh).and_then(|pools| pools.local(bh));
+        // SAFETY: Bottom halves are off, and the pool is this CPU's.
+        let skb = NonNull::new(unsafe {
+            bindings::shim_alloc_datagram(pool.unwrap_or(ptr::null_mut()), size as u32, &mut data)
+        })?;
         let mut this = Self {
             skb: Skb(skb),
             flow,
@@ -251,17 +254,17 @@ impl Incoming {
         })
     }
 
-    /// The payload of each datagram.
+    /// The payloads of all its datagrams, end to end.
     #[inline]
-    pub fn datagrams(&self) -> slice::Chunks<'_, u8> {
+    pub fn payload(&self) -> &[u8] {
         // SAFETY: By the invariant.
-        unsafe { &*self.payload }.chunks(self.segment.max(1))
+        unsafe { &*self.payload }
     }
 
-    /// The payload of them all, in bytes.
+    /// The length of each but the last, which is not zero.
     #[inline]
-    pub fn size(&self) -> usize {
-        self.payload.len()
+    pub fn segment(&self) -> usize {
+        self.segment.max(1)
     }
 
     /// The VLAN of the interface that it came in by.

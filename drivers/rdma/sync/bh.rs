@@ -75,4 +75,10 @@ impl<T> SpinLockBh<T> {
     pub fn lock<'a>(&'a self, _: &'a Bh) -> SpinLockGuard<'a, T> {
         self.lock.lock()
     }
+
+    /// Takes the lock if it is free.
+    #[inline]
+    pub fn try_lock<'a>(&'a self, _: &'a Bh) -> Option<SpinLockGuard<'a, T>> {
+        self.lock.try_lock()
+    }
 }

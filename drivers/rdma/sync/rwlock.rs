@@ -55,7 +55,8 @@ impl<T> RwLock<T> {
         ReadGuard(self, NotThreadSafe)
     }
 
-    /// Takes the lock to write, with interrupts off.
+    /// Takes the lock to write, with interrupts off. Not in a hard interrupt, which could find a reader
+    /// on its own CPU.
     pub fn write(&self) -> WriteGuard<'_, T> {
         // SAFETY: The lock is initialised.
         let flags = unsafe { bindings::shim_write_lock_irqsave(self.raw.get()) };

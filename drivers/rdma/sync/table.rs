@@ -185,7 +185,7 @@ impl<T: Send + Sync + 'static> Table<T> {
 #[pinned_drop]
 impl<T> PinnedDrop for Table<T> {
     fn drop(self: Pin<&mut Self>) {
-        let mut id = 0;
+        let mut id = 0usize;
         // SAFETY: The array is initialised, and with no borrow left its entries have no readers.
         unsafe {
             loop {
@@ -194,7 +194,7 @@ impl<T> PinnedDrop for Table<T> {
                     break;
                 }
                 drop(KBox::from_raw(entry.cast::<Entry<T>>()));
-                id += 1;
+                id = id.wrapping_add(1);
             }
             bindings::xa_destroy(self.array.get());
         }

@@ -60,6 +60,18 @@ pub struct Ticks {
 /// A software RoCE v2 driver. A value of the type is one device.
 ///
 /// A key with index zero, that is one below 256, is reserved.
+///
+/// # What a driver is trusted with
+///
+/// The verbs API lends things for spans of time that no Rust lifetime names. So these are left to the
+/// driver, and the kernel's memory is safe only if it keeps to them:
+///
+/// - It completes each of a kernel consumer's requests at most once, with the id that it was given.
+/// - It uses no [`DmaBuffer`](crate::mem::DmaBuffer) after that completion, and no pages of a fast
+///   registration after its invalidation.
+/// - It gives out no completion for a QP that has been destroyed.
+/// - It drops routes and registered memory when their types say, and never sleeps under a
+///   [`Bh`](crate::sync::Bh).
 #[allow(missing_docs)]
 pub trait Driver: Receiver + Sized {
     type Context: Context<Self>;

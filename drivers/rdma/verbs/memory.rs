@@ -84,9 +84,9 @@ impl UserBuffer<'_> {
 }
 
 /// A dma-buf that a process wants registered.
-pub struct DmaBuf(c_int);
+pub struct DmaBuf<'a>(c_int, PhantomData<&'a ()>);
 
-impl DmaBuf {
+impl DmaBuf<'_> {
     /// Pins and maps the `part` of it that is wanted. Drop the result no later than the region.
     pub fn import(&self, part: &UserBuffer<'_>) -> Result<Imported, ImportError> {
         let writable = part.access() & bindings::IB_ACCESS_LOCAL_WRITE != 0;
@@ -123,7 +123,7 @@ impl Scatterlist<'_> {
             let mapped =
                 bindings::ib_sg_to_pages(mr, self.list, self.entries, self.offset, Some(add_page));
             to_result(mapped)?;
-            let start = (*mr).iova & u64::from(page_size - 1);
+            let start = (*mr).iova & u64::from(page_size.wrapping_sub(1));
             pages.cover(page_size, start as usize, (*mr).length as usize);
             Ok(mapped as u32)
         }
@@ -144,7 +144,7 @@ pub trait Mr<D: Driver>: Sized + Send + Sync {
     fn register(pd: &D::Pd, buffer: UserBuffer<'_>) -> Result<Self>;
 
     /// Registers part of a dma-buf.
-    fn import(pd: &D::Pd, dma_buf: DmaBuf, part: UserBuffer<'_>) -> Result<Self>;
+    fn import(pd: &D::Pd, dma_buf: DmaBuf<'_>, part: UserBuffer<'_>) -> Result<Self>;
 
     /// Makes a process's region into what `register` would make, under the same key, or fails and
     /// leaves it alone. Unless `moved`, the buffer is the one that it has.
@@ -261,7 +261,7 @@ callbacks! {
         let description = Description { address, length, iova, access };
         // SAFETY: By ib_core's contract.
         let (part, pd) = unsafe { (UserBuffer::new(pd, description), PdSlot::<D>::get(pd)) };
-        new_mr::<D>(None, || D::Mr::import(pd, DmaBuf(fd), part))
+        new_mr::<D>(None, || D::Mr::import(pd, DmaBuf(fd, PhantomData), part))
     }
 
     fn rereg_user_mr(

@@ -53,6 +53,8 @@ pub struct User<'a, D: Driver> {
 }
 
 impl<D: Driver> User<'_, D> {
+    /// None for a kernel consumer, and for a query that races with the device's removal.
+    ///
     /// # Safety
     ///
     /// `udata` must be null, or what ib_core passed to a callback of `D` that outlasts the result.

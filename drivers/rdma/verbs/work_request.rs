@@ -39,19 +39,24 @@ impl Buffer {
 pub struct Sges<'a> {
     entries: &'a [ib_sge],
     inline: bool,
+    writable: bool,
 }
 
 impl<'a> Sges<'a> {
     /// # Safety
     ///
     /// The arguments must come from a kernel consumer's request that is valid for `'a`.
-    unsafe fn new(list: *const ib_sge, count: c_int, inline: bool) -> Result<Self> {
+    unsafe fn new(list: *const ib_sge, count: c_int, inline: bool, writable: bool) -> Result<Self> {
         let entries = match usize::try_from(count).map_err(|_| EINVAL)? {
             0 => &[],
             // SAFETY: By the requirement above.
             count => unsafe { core::slice::from_raw_parts(list, count) },
         };
-        Ok(Self { entries, inline })
+        Ok(Self {
+            entries,
+            inline,
+            writable,
+        })
     }
 
     /// The buffers. Those of an inline request are lent only until the post returns.
@@ -59,7 +64,7 @@ impl<'a> Sges<'a> {
         self.entries.iter().map(move |sge| {
             if self.inline || sge.lkey == LOCAL_DMA_KEY {
                 // SAFETY: By the invariant, and since the device's DMA addresses are virtual.
-                return Buffer::Dma(unsafe { DmaBuffer::new(sge) });
+                return Buffer::Dma(unsafe { DmaBuffer::new(sge, self.writable) });
             }
             Buffer::Keyed {
                 address: sge.addr,
@@ -168,13 +173,15 @@ impl<D: Driver> SendWr<'_, D> {
             } else {
                 wr.num_sge
             };
+            let inline = flags & super::abi::IB_SEND_INLINE != 0;
+            let fetches = wr.opcode == IB_WR_RDMA_READ || matches!(target, Target::Atomic { .. });
             Ok(Self {
                 id: wr.__bindgen_anon_1.wr_id,
                 opcode: wr.opcode,
                 flags,
                 extra: wr.ex.imm_data.to_ne_bytes(),
                 target,
-                sges: Sges::new(wr.sg_list, count, flags & super::abi::IB_SEND_INLINE != 0)?,
+                sges: Sges::new(wr.sg_list, count, inline, fetches && !inline)?,
             })
         }
     }
@@ -201,7 +208,7 @@ pub(super) unsafe fn post_receives(
     unsafe {
         while let Some(request) = wr.as_ref() {
             let id = request.__bindgen_anon_1.wr_id;
-            Sges::new(request.sg_list, request.num_sge, false)
+            Sges::new(request.sg_list, request.num_sge, false, true)
                 .and_then(|sges| post(RecvWr { id, sges }))
                 .inspect_err(|_| bad.write(wr))?;
             wr = request.next;

@@ -6,7 +6,7 @@
 use super::requester::{Requester, Wait};
 use super::{Broken, Context, Stalled};
 use crate::wire::{Kind, Packet, Syndrome};
-use crate::{Fault, Host, Incident, Operation, Psn, Request, Status};
+use crate::{Data, Fault, Host, Incident, Operation, Psn, Request, Status};
 
 const RNR_RETRY_FOR_EVER: u8 = 7;
 
@@ -91,6 +91,7 @@ impl Requester {
 
         self.unacked = self.unacked.plus(done);
         self.head_acked = self.head_acked.saturating_add(done);
+        self.prober.progress(context.now, self.retries != 0);
         self.retries = 0;
         self.rnr_retries = 0;
         self.recovering = false;
@@ -154,29 +155,29 @@ impl Requester {
         let mtu = context.qp.attributes.mtu;
         let offset = mtu.bytes_in(self.head_acked);
         let left = request.length.saturating_sub(offset);
-        let ends = packet.header.position.ends();
+        let (full, ends) = (mtu.bytes_in(packet.psns()), packet.header.position.ends());
 
         // Whether a packet starts a response is not checked: after a retry, the first attempt and
         // the second give the same PSN different positions.
         let stored = match (request.operation, packet.header.kind) {
             (Operation::Read { .. }, Kind::ReadResponse)
-                if packet.length() == left.min(mtu.bytes()) && ends == (left <= mtu.bytes()) =>
+                if packet.length() == left.min(full) && ends == (left <= full) =>
             {
-                context.host.write_response(offset, packet.payload)
+                context.host.write_response(offset, packet.data())
             }
             (Operation::Atomic { .. }, Kind::AtomicAck) => {
                 let original = packet.header.operand.to_ne_bytes();
-                context.host.write_response(0, &original)
+                context.host.write_response(0, Data::Bytes(&original))
             }
             (Operation::AtomicWrite { .. } | Operation::Flush { .. }, Kind::ReadResponse)
-                if packet.payload.is_empty() =>
+                if packet.length() == 0 =>
             {
                 Ok(())
             }
             _ => return Ok(fail(context, Status::BadResponse)),
         };
         match stored {
-            Ok(()) => Ok(self.credit(context, &request, 1)),
+            Ok(()) => Ok(self.credit(context, &request, packet.psns())),
             Err(Fault::Denied) => Ok(fail(context, Status::LocalProtection)),
             Err(Fault::Absent) => Err(Stalled),
         }

@@ -4,7 +4,7 @@
 
 use super::{Broken, Context, Stalled};
 use crate::wire::{Packet, GRH_LEN};
-use crate::{Fault, Host, Incident, Received, Status};
+use crate::{Data, Fault, Host, Incident, Received, Status};
 
 pub(super) fn receive<H: Host>(
     context: &mut Context<'_, H>,
@@ -30,8 +30,8 @@ pub(super) fn receive<H: Host>(
     }
 
     let stored = host
-        .write_receive(0, &grh())
-        .and_then(|()| host.write_receive(GRH_LEN as u32, packet.payload));
+        .write_receive(0, Data::Bytes(&grh()))
+        .and_then(|()| host.write_receive(GRH_LEN as u32, packet.data()));
     match stored {
         Ok(()) => {
             host.complete_receive(&Received {

@@ -64,11 +64,11 @@ impl Message {
         packet: &Packet<'_>,
     ) -> Result<Outcome, Refusal> {
         let header = &packet.header;
-        let mtu = context.qp.attributes.mtu.bytes();
+        let full = context.qp.attributes.mtu.bytes_in(packet.psns());
         require(match header.position {
-            Position::First | Position::Middle => packet.length() == mtu,
-            Position::Last => (1..=mtu).contains(&packet.length()),
-            Position::Only => packet.length() <= mtu,
+            Position::First | Position::Middle => packet.length() == full,
+            Position::Last => (1..=full).contains(&packet.length()),
+            Position::Only => packet.length() <= full,
         })?;
 
         let next = match (*self, header.kind, header.position.starts()) {
@@ -100,7 +100,7 @@ fn send<H: Host>(
     if stored > size.min(MAX_MESSAGE) {
         return Err(Refusal::TooLong);
     }
-    match context.host.write_receive(offset, packet.payload) {
+    match context.host.write_receive(offset, packet.data()) {
         Err(Fault::Denied) => return Err(Refusal::BadBuffer),
         other => other?,
     }
@@ -135,7 +135,7 @@ fn write<H: Host>(
     }
     if range.length != 0 {
         let address = range.skip(offset).address;
-        (context.host).write_remote(range.key, address, packet.payload)?;
+        (context.host).write_remote(range.key, address, packet.data())?;
     }
     if has_immediate {
         complete(context, packet, stored);

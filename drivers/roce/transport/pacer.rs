@@ -42,7 +42,7 @@ impl Pacer {
         match wire.transmit(train) {
             Ok(sent) => {
                 self.busy_since = None;
-                Ok(sent.min(train.count).max(1))
+                Ok(sent.min(train.count.saturating_add(train.followers)).max(1))
             }
             Err(Unsent::Busy) => {
                 // A packet that became needless while it waited says nothing of the time since.

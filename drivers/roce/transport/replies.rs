@@ -74,6 +74,10 @@ impl Reply {
                     remaining: rest.length,
                     count: self.unsent().min(budget),
                     source: Source::Remote(rest),
+                    index: 0,
+                    followers: 0,
+                    shortfall: 0,
+                    is_followed: false,
                 }
             }
         }
@@ -184,7 +188,11 @@ impl<R: DerefMut<Target = [Reply]>> Replies<R> {
                     budget = budget.saturating_sub(sent);
                 }
                 // A stray duplicate can outlive the region that it read, through no one's fault.
-                Err(Unsent::Fault(Fault::Denied)) if reply.replayed => reply.sent = reply.psns,
+                // So the QP carries on, and only a requester that still waits heeds the NAK.
+                Err(Unsent::Fault(Fault::Denied)) if reply.replayed => {
+                    reply.sent = reply.psns;
+                    let _ = context.answer(psn, Syndrome::AccessError, reply.msn);
+                }
                 Err(Unsent::Fault(Fault::Denied)) => {
                     self.open = 0;
                     return Sending::Denied(psn);

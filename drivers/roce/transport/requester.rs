@@ -5,7 +5,9 @@
 //! It keeps no record for each request. PSNs follow from lengths, so knowing where the oldest
 //! request starts is enough both to go back to it and to tell what an ACK covers.
 
+use super::prober::Prober;
 use super::{segmenter, Broken, Context, Progress};
+use crate::wire::{Kind, Train, Transport};
 use crate::{Fault, Host, Incident, Instant, Operation, Psn, Request, Status, Unsent};
 
 /// The most PSNs that may be unacknowledged when a SEND or WRITE packet goes out.
@@ -16,6 +18,9 @@ const READ_WINDOW: u32 = 1 << 22;
 
 /// The shortest wait for an ACK. Below this, the scheduler would cause most timeouts.
 const SHORTEST_TIMEOUT_NS: u64 = 4_000_000;
+
+/// A stream of long messages asks for an ACK once in this many PSNs.
+const ACK_SPAN: u32 = 64;
 
 /// The next packet to send.
 #[derive(Clone, Copy, Default)]
@@ -58,6 +63,9 @@ pub(super) struct Requester {
     pub(super) rnr_retries: u8,
     /// Whether it has gone back for a gap, so that further signs of that gap mean nothing.
     pub(super) recovering: bool,
+    pub(super) prober: Prober,
+    /// If the message before the cursor left it to the next to ask for an ACK: its PSNs.
+    unasked: Option<u32>,
 }
 
 /// The outcome of trying to move the cursor.
@@ -98,7 +106,10 @@ impl Requester {
     pub(super) fn deadline(&self) -> Option<Instant> {
         match self.wait {
             Wait::Nothing => None,
-            Wait::Ack(deadline) | Wait::Rnr(deadline) => Some(deadline),
+            Wait::Ack(deadline) => {
+                Some(self.prober.due().map_or(deadline, |due| due.min(deadline)))
+            }
+            Wait::Rnr(deadline) => Some(deadline),
         }
     }
 
@@ -114,6 +125,7 @@ impl Requester {
     }
 
     pub(super) fn restart_ack_timer<H: Host>(&mut self, context: &Context<'_, H>) {
+        self.prober.start(context.now);
         self.wait = match context.qp.attributes.timeout {
             timeout @ 1.. if self.outstanding() != 0 => {
                 let wait = 4096u64.wrapping_shl((timeout & 31).into());
@@ -137,6 +149,10 @@ impl Requester {
                 self.retry(context)?;
                 self.recovering = false;
             }
+            Wait::Ack(_) if self.prober.expire(context.now) => {
+                context.host.note(Incident::EarlyRetry);
+                self.rewind();
+            }
             _ => {}
         }
 
@@ -159,7 +175,15 @@ impl Requester {
                     Progress::More
                 });
             }
-            match self.step(context, &request, budget) {
+            let unasked = self.unasked.take();
+            let step = self.step(context, &request, draining, budget);
+            if let (Some(psns), Ok(Step::Blocked) | Err(_)) = (unasked, &step) {
+                // Nothing followed after all, so that message's last packet must go again, and ask.
+                self.cursor.index = index.wrapping_sub(1);
+                self.cursor.skipped = psns.wrapping_sub(1);
+                self.cursor.psn = self.cursor.psn.plus(u32::MAX);
+            }
+            match step {
                 Ok(Step::Moved(cost)) => budget = budget.saturating_sub(cost),
                 Ok(Step::Blocked) => return Ok(Progress::Idle),
                 Err(status) => self.failure = Some((index, status)),
@@ -176,6 +200,7 @@ impl Requester {
         &mut self,
         context: &mut Context<'_, H>,
         request: &Request,
+        draining: bool,
         budget: u32,
     ) -> Result<Step, Status> {
         let Cursor {
@@ -213,7 +238,29 @@ impl Requester {
         }
 
         let header = context.header(psn);
-        let train = segmenter::train(context.qp, header, request, index, skipped, limit)?;
+        let mut train = segmenter::train(context.qp, header, request, index, skipped, limit)?;
+        let room = match train.header().kind {
+            _ if draining || skipped != 0 || self.failure.is_some() => 0,
+            Kind::Send | Kind::Write if psns == 1 && context.qp.transport != Transport::Ud => limit,
+            Kind::Read => (u32::from(attributes.max_rd_atomic).saturating_sub(replies_owed))
+                .min(
+                    READ_WINDOW
+                        .saturating_sub(in_flight)
+                        .checked_div(psns)
+                        .unwrap_or(0),
+                )
+                .min(budget),
+            _ => 0,
+        };
+        find_followers(context.host, &mut train, room);
+        train.is_followed = psns > 1
+            && (1..limit).contains(&left)
+            && !draining
+            && self.failure.is_none()
+            && psn == self.sent_end
+            && context.is_reliable()
+            && psn.plus(left).get() % ACK_SPAN >= psns
+            && is_data(context.host.request(index.wrapping_add(1)));
         let sent = match request.operation {
             // The specification has such a request vanish with no error.
             Operation::Datagram { .. } if request.length > attributes.mtu.bytes() => {
@@ -227,8 +274,16 @@ impl Requester {
             },
         };
 
-        let taken = if request.expects_reply() { left } else { sent };
-        self.advance(request, taken, psns);
+        self.unasked = (train.is_followed && sent == left).then_some(psns);
+        if train.followers != 0 {
+            (0..sent).for_each(|_| self.advance(request, psns, psns));
+        } else {
+            self.advance(
+                request,
+                if request.expects_reply() { left } else { sent },
+                psns,
+            );
+        }
         if self.wait == Wait::Nothing && context.is_reliable() {
             self.restart_ack_timer(context);
         }
@@ -255,4 +310,34 @@ impl Requester {
                 (cursor.replies_owed).saturating_add(request.expects_reply().into());
         }
     }
+}
+
+/// Gives `train` the followers that are ready, so as to make at most `room` packets in all.
+#[inline]
+fn find_followers(host: &mut impl Host, train: &mut Train, room: u32) {
+    let mut room = room.saturating_sub(1);
+    while train.followers < room && train.shortfall == 0 {
+        let next = host.request(train.index.wrapping_add(train.followers).wrapping_add(1));
+        let Some(shortfall) = next.and_then(|next| train.shortfall_of(&next)) else {
+            return;
+        };
+        if train.followers == 0 {
+            room = room.min(host.room_behind(train));
+        }
+        if room != 0 {
+            (train.followers, train.shortfall) = (train.followers.wrapping_add(1), shortfall);
+        }
+    }
+}
+
+/// Whether it is a SEND or WRITE that waits for nothing.
+#[inline]
+fn is_data(request: Option<Request>) -> bool {
+    request.is_some_and(|request| {
+        !request.fence
+            && matches!(
+                request.operation,
+                Operation::Send(_) | Operation::Write { .. }
+            )
+    })
 }

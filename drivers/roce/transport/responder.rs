@@ -5,7 +5,7 @@
 use super::executor::{Message, Outcome, Refusal};
 use super::replies::{Replies, Reply, Sending};
 use super::{Broken, Context, Progress, Stalled};
-use crate::wire::{Aeth, Header, Kind, Packet, Syndrome, Train};
+use crate::wire::{Header, Kind, Packet, Syndrome};
 use crate::{Access, Event, Host, Incident, Psn, Received, Status};
 use core::ops::DerefMut;
 
@@ -82,11 +82,11 @@ impl<R: DerefMut<Target = [Reply]>> Responder<R> {
         }
         match outcome {
             Ok(Outcome::Stored) => {
+                self.latest_data = header.psn.plus(packet.psns().wrapping_sub(1));
                 if header.ack_request || self.verdict.is_some() {
-                    self.verdict = Some((header.psn, Syndrome::Ack));
+                    self.verdict = Some((self.latest_data, Syndrome::Ack));
                 }
-                self.latest_data = header.psn;
-                self.accept(1);
+                self.accept(packet.psns());
             }
             Ok(Outcome::Reply(content)) => {
                 let psns = content.psns(context.qp.attributes.mtu);
@@ -189,7 +189,7 @@ impl<R: DerefMut<Target = [Reply]>> Responder<R> {
                 self.message = Message::Between;
             }
         }
-        self.expected = header.psn.plus(1);
+        self.expected = header.psn.plus(packet.psns());
         Ok(Ok(()))
     }
 
@@ -205,13 +205,7 @@ impl<R: DerefMut<Target = [Reply]>> Responder<R> {
             Sending::Denied(psn) => self.refuse(context, psn, Refusal::Access),
         }
         if let Some((psn, syndrome)) = self.verdict {
-            let msn = self.msn;
-            let train = Train::bare(Header {
-                kind: Kind::Ack,
-                aeth: Aeth { syndrome, msn },
-                ..context.header(psn)
-            });
-            if context.transmit(&train).is_err() {
+            if context.answer(psn, syndrome, self.msn).is_err() {
                 return Ok(Progress::Idle);
             }
             self.verdict = None;

@@ -3,7 +3,7 @@
 //! Decides which packets a request becomes.
 
 use super::Shared;
-use crate::wire::{Atomic, Header, Kind, Remote, Source, Trailer, Train, Transport};
+use crate::wire::{Atomic, Header, Kind, Remote, Source, Train, Transport};
 use crate::{Operation, Request, Status, MAX_MESSAGE};
 
 /// A Q_Key with this bit set stands for the QP's own.
@@ -92,11 +92,11 @@ pub(super) fn train(
         Operation::Invalid(status) => return Err(status),
     };
     header.kind = kind;
-    header.solicited = request.solicited && (kind == Kind::Send || header.trailer != Trailer::None);
+    header.solicited = request.is_solicited();
 
     let mut train = Train::bare(header);
+    (train.index, train.mtu) = (index, mtu);
     if has_payload {
-        train.mtu = mtu;
         train.skipped = skipped;
         train.remaining = length.saturating_sub(offset);
         train.count = mtu.packets_for(train.remaining).min(limit);

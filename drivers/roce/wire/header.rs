@@ -3,8 +3,8 @@
 //! Transport headers, to and from bytes.
 
 use super::opcode::{Kind, Opcode, Position, Transport, With};
-use super::{DEFAULT_PKEY, ICRC_LEN};
-use crate::{Access, Key, Psn, Qpn};
+use super::{BTH_LEN, DEFAULT_PKEY, ICRC_LEN};
+use crate::{Access, Data, Key, Psn, Qpn};
 
 /// The longest run of headers: a BTH and an AtomicETH.
 pub(super) const MAX_HEADER_LEN: usize = 40;
@@ -12,7 +12,7 @@ pub(super) const MAX_HEADER_LEN: usize = 40;
 const SOLICITED: u8 = 0x80;
 const PAD_SHIFT: u8 = 4;
 const VERSION_MASK: u8 = 0x0f;
-const ACK_REQUEST: u32 = 1 << 31;
+pub(super) const ACK_REQUEST: u32 = 1 << 31;
 
 /// A range of the responder's memory, as in a RETH.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -162,19 +162,41 @@ impl Header {
         Opcode(self.transport, self.kind, position, with)
     }
 
-    /// Writes the headers to the front of `out`. Fails if no opcode fits them.
+    #[inline(always)]
+    fn bth(&self, opcode: u8, flags: u8, sequence: u32) -> [u8; BTH_LEN] {
+        let ([p0, p1], [d0, d1, d2, d3]) = (
+            DEFAULT_PKEY.to_be_bytes(),
+            self.destination.get().to_be_bytes(),
+        );
+        let [s0, s1, s2, s3] = sequence.to_be_bytes();
+        [opcode, flags, p0, p1, d0, d1, d2, d3, s0, s1, s2, s3]
+    }
+
+    /// All the headers of a packet from the middle of the message.
     #[inline]
-    pub(super) fn encode(&self, pad: u8, out: &mut [u8; MAX_HEADER_LEN]) -> Option<()> {
+    pub(super) fn middle(&self, psn: Psn, ack_request: bool) -> Option<[u8; BTH_LEN]> {
+        let opcode = Opcode(self.transport, self.kind, Position::Middle, With::Nothing).encode()?;
+        Some(self.bth(
+            opcode,
+            0,
+            psn.get() | if ack_request { ACK_REQUEST } else { 0 },
+        ))
+    }
+
+    /// Writes the headers to the front of `out`, and returns their length. Fails if no opcode fits them.
+    #[inline]
+    pub(super) fn encode(&self, pad: u8, out: &mut [u8; MAX_HEADER_LEN]) -> Option<usize> {
         let opcode = self.opcode(self.position);
         let has = opcode.extensions();
         let solicited = if self.solicited { SOLICITED } else { 0 };
         let ack_request = if self.ack_request { ACK_REQUEST } else { 0 };
         let mut out = Writer(out);
 
-        out.put([opcode.encode()?, solicited | (pad << PAD_SHIFT)])?;
-        out.put(DEFAULT_PKEY.to_be_bytes())?;
-        out.put(self.destination.get().to_be_bytes())?;
-        out.put((ack_request | self.psn.get()).to_be_bytes())?;
+        out.put(self.bth(
+            opcode.encode()?,
+            solicited | (pad << PAD_SHIFT),
+            ack_request | self.psn.get(),
+        ))?;
         if has.deth {
             out.put(self.qkey.to_be_bytes())?;
             out.put(self.source.get().to_be_bytes())?;
@@ -204,7 +226,8 @@ impl Header {
             Trailer::Immediate(data) if has.trailer => out.put(data),
             Trailer::Invalidate(key) if has.trailer => out.put(key.0.to_be_bytes()),
             _ => Some(()),
-        }
+        }?;
+        MAX_HEADER_LEN.checked_sub(out.0.len())
     }
 }
 
@@ -226,6 +249,8 @@ pub struct Packet<'a> {
     pub header: Header,
     /// Its payload, without the pad.
     pub payload: &'a [u8],
+    /// If it stands for several packets: how many, and their payload.
+    pub(super) several: Option<(u32, Data<'a>)>,
 }
 
 impl<'a> Packet<'a> {
@@ -301,13 +326,28 @@ impl<'a> Packet<'a> {
         let payload = (padded.len().checked_sub(pad))
             .and_then(|length| padded.get(..length))
             .ok_or(Malformed::Truncated)?;
-        Ok(Self { header, payload })
+        Ok(Self {
+            header,
+            payload,
+            several: None,
+        })
     }
 
-    /// The payload's length. A UDP datagram is too short to overflow it.
+    #[inline]
+    pub(crate) fn data(&self) -> Data<'a> {
+        self.several
+            .map_or(Data::Bytes(self.payload), |(_, data)| data)
+    }
+
     #[inline]
     pub(crate) fn length(&self) -> u32 {
-        self.payload.len() as u32
+        self.data().length()
+    }
+
+    /// How many packets it stands for.
+    #[inline]
+    pub fn psns(&self) -> u32 {
+        self.several.map_or(1, |(packets, _)| packets)
     }
 }
 

@@ -9,13 +9,34 @@ const FILLER_LEN: usize = 8;
 const UDP_LEN: usize = 8;
 const IPV4_LEN: usize = 20;
 const IPV6_LEN: usize = 40;
-const PREFIX_LEN: usize = FILLER_LEN + IPV6_LEN + UDP_LEN + BTH_LEN;
+/// The BTH, as far as the last field that is masked.
+const MASKED_BTH_LEN: usize = 5;
+const PREFIX_LEN: usize = FILLER_LEN + IPV6_LEN + UDP_LEN + MASKED_BTH_LEN;
 
-/// Where each header starts in the prefix, which ends with the BTH whatever the IP version.
-const BTH_AT: usize = PREFIX_LEN - BTH_LEN;
+/// Where each header starts in the prefix, which ends in the BTH whatever the IP version.
+const BTH_AT: usize = PREFIX_LEN - MASKED_BTH_LEN;
 const UDP_AT: usize = BTH_AT - UDP_LEN;
 const IPV4_AT: usize = UDP_AT - IPV4_LEN;
 const IPV6_AT: usize = UDP_AT - IPV6_LEN;
+
+/// What the CRC of the prefix changes by when the IPv4 id rises by one, for each number of bits that
+/// carry. A CRC is linear, so nothing else in the prefix matters.
+#[allow(clippy::arithmetic_side_effects, clippy::indexing_slicing)] // It is worked out when compiling.
+const ID_STEPS: [u32; 16] = {
+    let mut steps = [0; 16];
+    let mut carries = 0;
+    while carries < 16 {
+        let mut crc = (u16::MAX >> (15 - carries)).swap_bytes() as u32;
+        let mut bits = 8 * (PREFIX_LEN - (IPV4_AT + 4));
+        while bits != 0 {
+            crc = (crc >> 1) ^ if crc & 1 != 0 { 0xedb8_8320 } else { 0 };
+            bits -= 1;
+        }
+        steps[carries] = crc;
+        carries += 1;
+    }
+    steps
+};
 
 /// Computes the ICRCs of the packets that share one IP and UDP header, as the segments of an
 /// offloaded datagram do. Each has its own lengths, and the IPv4 id rises by one with each.
@@ -24,6 +45,8 @@ pub struct Icrc<F> {
     prefix: [u8; PREFIX_LEN],
     /// The next packet's id, or none for IPv6.
     id: Option<u16>,
+    /// The last packet's length and the start of its BTH, and the CRC of its prefix.
+    last: ((usize, [u8; 4]), u32),
 }
 
 impl<F: Fn(u32, &[u8]) -> u32> Icrc<F> {
@@ -52,21 +75,36 @@ impl<F: Fn(u32, &[u8]) -> u32> Icrc<F> {
         // The UDP checksum.
         prefix[UDP_AT + 6] = 0xff;
         prefix[UDP_AT + 7] = 0xff;
-        Some(Self { crc32, prefix, id })
+        Some(Self {
+            crc32,
+            prefix,
+            id,
+            last: Default::default(),
+        })
     }
 
     /// The ICRC of the next packet, given its bytes from the BTH to the end of the pad.
     #[inline]
     pub fn next(&mut self, packet: &[u8]) -> Option<[u8; ICRC_LEN]> {
-        let (bth, rest) = packet.split_first_chunk::<BTH_LEN>()?;
-        let udp_len = (packet.len() as u16).wrapping_add((UDP_LEN + ICRC_LEN) as u16);
+        packet.get(BTH_LEN - 1)?;
+        let (shape, id) = ((packet.len(), *packet.first_chunk()?), self.id);
+        self.id = id.map(|id| id.wrapping_add(1));
+        let crc = match id {
+            _ if shape != self.last.0 => self.prefix_crc(shape, id)?,
+            Some(id) => self.last.1 ^ ID_STEPS.get(id.trailing_zeros().min(15) as usize)?,
+            None => self.last.1,
+        };
+        self.last = (shape, crc);
+        Some((!(self.crc32)(crc, packet.get(MASKED_BTH_LEN..)?)).to_le_bytes())
+    }
 
-        *self.prefix.last_chunk_mut()? = *bth;
-        // The congestion bits and the reserved bits beside them.
-        self.prefix[BTH_AT + 4] = 0xff;
+    #[inline]
+    fn prefix_crc(&mut self, (len, bth): (usize, [u8; 4]), id: Option<u16>) -> Option<u32> {
+        let udp_len = (len as u16).wrapping_add((UDP_LEN + ICRC_LEN) as u16);
+        // The byte after these holds the congestion bits, and stays masked.
+        *self.prefix.get_mut(BTH_AT..)?.first_chunk_mut()? = bth;
         self.set(UDP_AT + 4, udp_len)?;
-        let start = if let Some(id) = self.id {
-            self.id = Some(id.wrapping_add(1));
+        let start = if let Some(id) = id {
             self.set(IPV4_AT + 2, udp_len.wrapping_add(IPV4_LEN as u16))?;
             self.set(IPV4_AT + 4, id)?;
             IPV4_AT - FILLER_LEN
@@ -74,9 +112,7 @@ impl<F: Fn(u32, &[u8]) -> u32> Icrc<F> {
             self.set(IPV6_AT + 4, udp_len)?;
             IPV6_AT - FILLER_LEN
         };
-
-        let crc = (self.crc32)(!0, self.prefix.get(start..)?);
-        Some((!(self.crc32)(crc, rest)).to_le_bytes())
+        Some((self.crc32)(!0, self.prefix.get(start..)?))
     }
 
     /// Turns the ICRC of a FLUSH into the one that rxe expects, which covers the transport headers

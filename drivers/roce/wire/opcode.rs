@@ -114,7 +114,7 @@ macro_rules! opcodes {
                 }
             }
 
-            #[inline]
+            #[inline(always)]
             pub(super) fn encode(self) -> Option<u8> {
                 use Transport::*;
                 match self {

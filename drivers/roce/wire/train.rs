@@ -2,10 +2,10 @@
 
 //! Cuts a message into packets.
 
-use super::header::{Header, Remote, MAX_HEADER_LEN};
-use super::opcode::{Position, Transport};
-use super::ICRC_LEN;
-use crate::Mtu;
+use super::header::{Header, Packet, Remote, Trailer, MAX_HEADER_LEN};
+use super::opcode::{Kind, Position, Transport};
+use super::{BTH_LEN, ICRC_LEN};
+use crate::{Data, Mtu, Operation, Request};
 
 /// A long message asks for an ACK this often, to keep the window open.
 const ACK_INTERVAL: u32 = 64;
@@ -35,6 +35,13 @@ pub struct Train {
     /// How many packets may go, which is at least one.
     pub(crate) count: u32,
     pub(crate) source: Source,
+    /// If it is a request, the index of that.
+    pub(crate) index: u32,
+    pub(crate) followers: u32,
+    /// How much shorter the last of them is.
+    pub(crate) shortfall: u32,
+    /// Whether a packet is about to follow, so that its last need not ask for an ACK.
+    pub(crate) is_followed: bool,
 }
 
 /// The front of a train, cut as UDP segmentation offload needs: every packet is `segment` bytes
@@ -90,6 +97,10 @@ impl Train {
             remaining: 0,
             count: 1,
             source: Source::Nothing,
+            index: 0,
+            followers: 0,
+            shortfall: 0,
+            is_followed: false,
         }
     }
 
@@ -108,6 +119,143 @@ impl Train {
     #[inline]
     pub fn source(&self) -> Source {
         self.source
+    }
+
+    /// The length of the payload of all its packets.
+    #[inline]
+    pub fn payload(&self) -> u32 {
+        self.remaining.min(self.mtu.bytes_in(self.count))
+    }
+
+    /// How many packets may go.
+    #[inline]
+    pub fn count(&self) -> u32 {
+        self.count
+    }
+
+    /// If it is a request of one packet: how many of the requests after it are ready to go, and are
+    /// each one packet of the same length. The last may be shorter.
+    #[inline]
+    pub fn followers(&self) -> u32 {
+        self.followers
+    }
+
+    /// The index of the request that is its next follower, if it has one.
+    #[inline]
+    pub fn next_follower(&self) -> Option<u32> {
+        (self.followers != 0).then(|| self.index.wrapping_add(1))
+    }
+
+    /// If `request` could follow it, by how many bytes that packet is the shorter.
+    #[inline]
+    pub(crate) fn shortfall_of(&self, request: &Request) -> Option<u32> {
+        // What the length of a SEND's or WRITE's packet depends on.
+        let size = |kind, trailer, length: u32| {
+            let reth = if kind == Kind::Write { 16 } else { 0 };
+            let trailer = if trailer == Trailer::None { 0 } else { 4 };
+            length
+                .saturating_add(u32::from(pad_for(length)) | reth)
+                .saturating_add(trailer)
+        };
+        let (kind, trailer) = match (request.operation, self.header.kind) {
+            _ if request.fence => return None,
+            (Operation::Read { .. }, Kind::Read) => {
+                return (request.length == self.header.remote.length).then_some(0)
+            }
+            (_, Kind::Read) => return None,
+            (Operation::Send(Trailer::Invalidate(_)), _)
+                if self.header.transport != Transport::Rc =>
+            {
+                return None
+            }
+            (
+                Operation::Write {
+                    trailer: Trailer::Invalidate(_),
+                    ..
+                },
+                _,
+            ) => return None,
+            (Operation::Send(trailer), _) => (Kind::Send, trailer),
+            (Operation::Write { trailer, .. }, _) => (Kind::Write, trailer),
+            _ => return None,
+        };
+        size(self.header.kind, self.header.trailer, self.remaining)
+            .checked_sub(size(kind, trailer, request.length))
+            .filter(|_| request.length <= self.mtu.bytes())
+    }
+
+    /// Makes it the train of its next follower, which is `request`.
+    #[inline]
+    pub fn pass_to(&mut self, request: &Request) {
+        let header = &mut self.header;
+        let length = request.length;
+        let mut psns = 1;
+        match request.operation {
+            Operation::Send(trailer) => (header.kind, header.trailer) = (Kind::Send, trailer),
+            Operation::Write {
+                address,
+                key,
+                trailer,
+            } => {
+                (header.kind, header.trailer) = (Kind::Write, trailer);
+                header.remote = Remote {
+                    address,
+                    key,
+                    length,
+                };
+            }
+            Operation::Read { address, key } => {
+                header.remote = Remote {
+                    address,
+                    key,
+                    length,
+                };
+                psns = self.mtu.packets_for(length);
+            }
+            _ => {}
+        }
+        header.psn = header.psn.plus(psns);
+        header.solicited = request.is_solicited();
+        self.followers = self.followers.saturating_sub(1);
+        self.index = self.index.wrapping_add(1);
+        if let Source::Request { index, .. } = &mut self.source {
+            (*index, self.remaining) = (self.index, length);
+        }
+    }
+
+    /// All its packets as one, whose payload stays where it is.
+    #[inline]
+    pub(crate) fn as_whole(&self) -> Packet<'static> {
+        let length = self.payload();
+        let position = Position::new(self.skipped == 0, length == self.remaining);
+        let trailer = Some(self.header.trailer).filter(|_| position.ends());
+        Packet {
+            header: Header {
+                position,
+                solicited: self.header.solicited && position.ends(),
+                ack_request: self.wants_acks(),
+                trailer: trailer.unwrap_or_default(),
+                ..self.header
+            },
+            payload: &[],
+            several: Some((self.count, Data::Lent(length))),
+        }
+    }
+
+    /// The length of all its packets, from each BTH to its ICRC.
+    #[inline]
+    pub fn wire_bytes(&self) -> usize {
+        let Some(between) = self.count.checked_sub(2) else {
+            return self.wire_len(0);
+        };
+        (self.wire_len(1).wrapping_mul(between as usize))
+            .wrapping_add(self.wire_len(0))
+            .wrapping_add(self.wire_len(between.wrapping_add(1)))
+    }
+
+    #[inline]
+    fn wants_acks(&self) -> bool {
+        self.header.transport == Transport::Rc && !self.header.kind.is_response()
     }
 
     /// The position and payload length of packet `index`.
@@ -137,43 +285,78 @@ impl Train {
             bytes: segment,
             payload: 0,
         };
-        while burst.packets < self.count.min(max_packets) {
+        let limit = self.count.min(max_packets);
+        // All between the first and the last are of one length, so they can be taken at once.
+        if limit > 2 && self.wire_len(1) == segment {
+            let room = max_bytes.checked_div(segment).unwrap_or(0).max(1);
+            burst.packets = (limit.wrapping_sub(1) as usize).min(room) as u32;
+            burst.bytes = segment.wrapping_mul(burst.packets as usize);
+        }
+        if burst.packets < limit {
             let len = self.wire_len(burst.packets);
             let bytes = burst.bytes.wrapping_add(len);
-            if len > segment || bytes > max_bytes {
-                break;
-            }
-            burst.packets = burst.packets.wrapping_add(1);
-            burst.bytes = bytes;
-            if len < segment {
-                break;
+            if len <= segment && bytes <= max_bytes {
+                (burst.packets, burst.bytes) = (burst.packets.wrapping_add(1), bytes);
             }
         }
         burst.payload = self.remaining.min(self.mtu.bytes_in(burst.packets));
         burst
     }
 
+    /// The burst of it and all its followers. Its `payload` is that of the first.
+    #[inline]
+    pub fn convoy(&self) -> Burst {
+        let (packets, segment) = (self.followers.saturating_add(1), self.wire_len(0));
+        Burst {
+            packets,
+            segment,
+            bytes: segment
+                .wrapping_mul(packets as usize)
+                .wrapping_sub(self.shortfall as usize),
+            payload: self.remaining,
+        }
+    }
+
+    /// The last packet before a pause asks too: its ACK is what ends the pause.
+    #[inline]
+    fn asks_for_ack(&self, index: u32) -> bool {
+        let so_far = index.wrapping_add(1);
+        self.wants_acks()
+            && ((so_far == self.count && !self.is_followed)
+                || self.skipped.wrapping_add(so_far) % ACK_INTERVAL == 0)
+    }
+
+    /// A quicker way to the headers and payload length of packet `index`, if that is from the middle
+    /// of the message.
+    #[inline]
+    pub fn middle(&self, index: u32) -> Option<([u8; BTH_LEN], u32)> {
+        let (Position::Middle, payload) = self.cut(index) else {
+            return None;
+        };
+        Some((
+            self.header
+                .middle(self.header.psn.plus(index), self.asks_for_ack(index))?,
+            payload,
+        ))
+    }
+
     /// Packet `index` of the train, if it has that many.
     #[inline]
     pub fn packet(&self, index: u32) -> Option<Outgoing> {
-        let later = self.count.checked_sub(index)?.checked_sub(1)?;
+        (index < self.count).then_some(())?;
         let (position, payload) = self.cut(index);
-        let number = self.skipped.wrapping_add(index).wrapping_add(1);
         let header = Header {
             position,
             psn: self.header.psn.plus(index),
             solicited: self.header.solicited && position.ends(),
-            // The last packet before a pause asks too: its ACK is what ends the pause.
-            ack_request: self.header.transport == Transport::Rc
-                && !self.header.kind.is_response()
-                && (later == 0 || number % ACK_INTERVAL == 0),
+            ack_request: self.asks_for_ack(index),
             ..self.header
         };
         let mut headers = [0; MAX_HEADER_LEN];
-        header.encode(pad_for(payload), &mut headers)?;
+        let headers_len = header.encode(pad_for(payload), &mut headers)?;
         Some(Outgoing {
             headers,
-            headers_len: header.opcode(position).header_len(),
+            headers_len,
             payload,
         })
     }

@@ -49,7 +49,7 @@ impl verbs::Mr<Device> for Mr {
         Self::of_process(pd, &buffer, || Backing::new(&buffer))
     }
 
-    fn import(pd: &Pd, dma_buf: DmaBuf, part: UserBuffer<'_>) -> Result<Self> {
+    fn import(pd: &Pd, dma_buf: DmaBuf<'_>, part: UserBuffer<'_>) -> Result<Self> {
         Self::of_process(pd, &part, || {
             let why = match dma_buf.import(&part) {
                 Ok(memory) => return Ok(Backing::Imported(memory)),

@@ -71,11 +71,7 @@ impl Paging {
     /// What an access that has found a page absent should report.
     #[cold]
     pub(super) fn miss(&mut self, request: PageRequest) -> Fault {
-        if self
-            .failed
-            .take_if(|failed| failed.overlaps(&request))
-            .is_some()
-        {
+        if self.failed.is_some_and(|failed| failed.overlaps(&request)) {
             return Fault::Denied;
         }
         self.wanted.get_or_insert(request);

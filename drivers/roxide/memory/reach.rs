@@ -7,6 +7,7 @@ use super::region::{Backing, Grant};
 use super::{FastRegion, Window, FAST_INDICES, WINDOW_INDICES};
 use crate::device::{Device, Domain};
 use crate::queue::{Bind, Registration};
+use core::cell::Cell;
 use kernel::sync::Arc;
 use rdma::mem::{Miss, OnDemand, PageList, Span};
 use rdma::sync::Bh;
@@ -15,14 +16,19 @@ use roce::wire::Remote;
 use roce::{Access, Fault, Key};
 
 /// The memory that one QP can reach.
-pub(crate) struct Reach<'a> {
+pub(crate) struct Reach<'a, 's> {
     pub(crate) device: &'a Device,
     pub(crate) bh: &'a Bh,
     pub(crate) domain: Domain,
     /// The QP's serial number.
     pub(crate) qp: u64,
-    pub(crate) paging: &'a mut Paging,
+    pub(crate) paging: &'s mut Paging,
+    pub(crate) recent: &'s Recent<'a>,
 }
+
+/// The region that was last looked up. It stays valid for as long as bottom halves are off.
+#[derive(Default)]
+pub(crate) struct Recent<'a>(Cell<Option<&'a Grant>>);
 
 enum Pages<'a> {
     Fixed(&'a PageList),
@@ -48,7 +54,21 @@ struct Place<'a> {
     len: u32,
 }
 
-impl<'a> Reach<'a> {
+impl<'a> Reach<'a, '_> {
+    #[inline]
+    fn grant(&self, key: Key) -> Option<&'a Grant> {
+        (self.recent.0.get().filter(|grant| grant.key == key)).or_else(|| {
+            let grant = self
+                .device
+                .regions
+                .get(key.index(), self.bh)?
+                .grant
+                .get(self.bh)?;
+            self.recent.0.set(Some(grant));
+            (grant.key == key).then_some(grant)
+        })
+    }
+
     fn fast_region(&self, key: Key) -> Option<&'a Arc<FastRegion>> {
         (self.device.fast_regions.get(key.index(), self.bh))
             .filter(|region| region.domain == self.domain)
@@ -72,9 +92,8 @@ impl<'a> Reach<'a> {
             state = self.fast_region(range.key)?.state.read(self.bh);
             (state.opens(range.key, wanted)).then(|| (Pages::Fixed(&state.pages), state.bounds))?
         } else {
-            let region = self.device.regions.get(range.key.index(), self.bh)?;
-            let grant = region.grant.get(self.bh)?;
-            (grant.key == range.key && grant.domain == self.domain && grant.access.allows(wanted))
+            let grant = self.grant(range.key)?;
+            (grant.domain == self.domain && grant.access.allows(wanted))
                 .then(|| (grant.into(), grant.bounds))?
         };
         Some(then(Place {

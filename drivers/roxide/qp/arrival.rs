@@ -8,8 +8,8 @@ use crate::log::report;
 use kernel::prelude::*;
 use rdma::net::Incoming;
 use roce::wire::icrc::Icrc;
-use roce::wire::{Packet, Transport, GRH_LEN};
-use roce::{Instant, Reply, Stalled};
+use roce::wire::{Packet, Position, Transport, GRH_LEN};
+use roce::{Reply, Stalled};
 
 /// A buffer of packets for one QP.
 pub(crate) struct Arrival {
@@ -17,7 +17,7 @@ pub(crate) struct Arrival {
     /// Whether it came by a netdev. One from a QP of this device has no ICRCs.
     from_network: bool,
     /// How many of its packets were handled before it stalled.
-    handled: u16,
+    handled: u32,
 }
 
 impl Arrival {
@@ -36,12 +36,35 @@ impl Arrival {
         }
     }
 
+    /// The bytes that it holds on to. A small buffer may keep a page.
+    pub(super) fn size(&self) -> usize {
+        self.buffer.payload().len().max(kernel::page::PAGE_SIZE)
+    }
+
+    /// A bit for each packet, set if its ICRC is right. UDP makes no buffer with more packets.
+    #[inline]
+    fn intact(&self, headers: &[u8]) -> u128 {
+        if !self.from_network {
+            return u128::MAX;
+        }
+        let Some(mut icrc) = Icrc::new(headers, rdma::system::crc32) else {
+            return 0;
+        };
+        let (mut intact, mut bit) = (0, 1u128);
+        for packet in self.buffer.payload().chunks(self.buffer.segment()) {
+            if icrc.verify(packet) {
+                intact |= bit;
+            }
+            bit <<= 1;
+        }
+        intact
+    }
+
     /// Handles its packets. If one stalls, the arrival comes back, to be delivered again later.
     pub(super) fn deliver(
         mut self,
         engine: &mut roce::Qp<KVec<Reply>>,
         session: &mut Session<'_, '_>,
-        now: Instant,
     ) -> Result<(), Self> {
         let (qp, device) = (session.qp, &session.qp.device);
         let (Some(headers), Some((source, destination))) =
@@ -49,28 +72,26 @@ impl Arrival {
         else {
             return Ok(());
         };
-        let is_from_peer = qp.transport == Transport::Ud
-            || (session.resources.outlet.path).is_some_and(|path| {
-                (path.flow.destination, path.flow.source) == (source, destination)
-            });
+        let is_from_peer =
+            qp.transport == Transport::Ud || session.resources.outlet.joins(destination, source);
         let expected = if destination.is_multicast() {
             roce::Qpn::MULTICAST
         } else {
             qp.number
         };
-        let mut icrc = Icrc::new(headers, rdma::system::crc32).filter(|_| self.from_network);
         session.origin = (self.buffer.vlan(), source.ipv4().is_none());
         session.stamp = self.buffer.stamp();
 
-        let mut packets = 0u16;
-        for bytes in self.buffer.datagrams() {
-            let index = packets;
-            packets = packets.wrapping_add(1);
-            // This also keeps count of the IPv4 id, so it is not skipped for handled packets.
-            let is_intact = icrc.as_mut().is_none_or(|icrc| icrc.verify(bytes));
-            if index < self.handled {
-                continue;
-            }
+        let (payload, segment, all_intact) = (
+            self.buffer.payload(),
+            self.buffer.segment(),
+            self.intact(headers),
+        );
+        let mut next = self.handled;
+        while let Some(rest @ [_, ..]) = payload.get(segment.wrapping_mul(next as usize)..) {
+            let (index, bytes) = (next, rest.get(..segment).unwrap_or(rest));
+            let intact = all_intact.checked_shr(index).unwrap_or(0);
+            next = next.wrapping_add(1);
             match Packet::parse(bytes) {
                 Err(why) => {
                     report!(
@@ -80,7 +101,7 @@ impl Arrival {
                         "dropped a malformed packet from {source} ({why:?})"
                     );
                 }
-                Ok(_) if !is_intact => {
+                Ok(_) if intact & 1 == 0 => {
                     report!(device, BadIcrc, BadIcrc, "dropped a packet from {source} with a bad ICRC: it was damaged or rewritten");
                 }
                 Ok(packet) if !is_from_peer || packet.header.destination != expected => {
@@ -92,16 +113,22 @@ impl Arrival {
                         qp.number.get()
                     );
                 }
-                Ok(packet) => {
-                    if engine.receive(session, now, &packet, || grh(headers)) == Err(Stalled) {
+                Ok(mut packet) => {
+                    if packet.header.position == Position::Middle && engine.is_next(&packet) {
+                        packet.extend(rest, segment, intact.trailing_ones());
+                        next = index.wrapping_add(packet.psns());
+                    }
+                    if engine.receive(session, session.now, &packet, || grh(headers))
+                        == Err(Stalled)
+                    {
                         self.handled = index;
                         return Err(self);
                     }
                 }
             }
         }
-        device.count(Counter::ReceivedPackets, packets.into());
-        device.count(Counter::ReceivedBytes, self.buffer.size() as u64);
+        device.count(Counter::ReceivedPackets, next.into());
+        device.count(Counter::ReceivedBytes, payload.len() as u64);
         Ok(())
     }
 }

@@ -3,7 +3,6 @@
 //! Changing and reporting a QP's state and attributes.
 
 use super::{Inner, Outlet, QueuePair};
-use crate::fifo::Fifo;
 use crate::limits::MAX_RD_ATOMIC;
 use crate::log::complain;
 use crate::memory::Paging;
@@ -132,7 +131,7 @@ impl QueuePair {
         self.publish(&mut inner.resources, State::Reset);
         inner.stalled = None;
         inner.max_dest_rd_atomic = 0;
-        *self.inbox.lock(bh) = Fifo::new();
+        self.inbox.clear(bh);
 
         let resources = &mut inner.resources;
         resources.sends.clear();
@@ -142,16 +141,7 @@ impl QueuePair {
         resources.receive.id = None;
         resources.outlet = Outlet::default();
         resources.paging = Paging::default();
-    }
-
-    /// Puts it in error, which flushes its work.
-    pub(super) fn abort(&self, bh: &Bh) {
-        let mut inner = self.inner.lock(bh);
-        if inner.engine.state() != State::Reset {
-            inner.engine.set_state(State::Error);
-        }
-        drop(inner);
-        self.drive(bh, None);
+        resources.overflowed = false;
     }
 
     pub(super) fn attributes(&self) -> QpAttributes {

@@ -68,6 +68,7 @@ impl Observer for Session<'_, '_> {
             Incident::RnrNakReceived => return count(Counter::RnrNakReceived),
             Incident::SequenceNakReceived => return count(Counter::SequenceNakReceived),
             Incident::AckTimeout => return count(Counter::AckTimeout),
+            Incident::EarlyRetry => return count(Counter::EarlyRetry),
             Incident::RetryExceeded => (
                 Counter::RetryExceeded,
                 Cause::NoAnswer,

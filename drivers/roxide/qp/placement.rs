@@ -2,23 +2,52 @@
 
 //! The transport's view of memory: where arriving data goes, and work on keys.
 
-use super::session::Session;
+use super::session::{Lender, Session};
 use super::{Receives, Resources};
 use crate::memory::Reach;
 use crate::queue::{Detail, Payload, Receive, SendQueue};
 use kernel::sync::atomic::{self, Full, Release};
 use rdma::mem::{Sink, Source};
-use roce::wire::{Atomic, Remote, Transport};
-use roce::{Access, Fault, Key, Memory, Status};
+use roce::wire::{self, Atomic, Remote, Transport};
+use roce::{Access, Data, Fault, Key, Memory, Status};
 
-/// A visitor that spreads `data` over the pieces that it is shown.
-fn scatter(mut data: &[u8]) -> impl FnMut(Sink<'_>) + '_ {
-    move |piece| data = piece.fill(data)
+/// Spreads data over the pieces of memory that it is shown.
+struct Scatter<'d, 'l> {
+    data: Data<'d>,
+    /// What is left of the spaced payload in hand.
+    left: &'d [u8],
+    lender: Option<&'d mut Lender<'l>>,
+    /// How much lent data has been stored, or none once some could not be read.
+    stored: Option<u32>,
 }
 
-impl Session<'_, '_> {
+impl Scatter<'_, '_> {
+    #[inline]
+    fn fill(&mut self, mut piece: Sink<'_>) {
+        match &mut self.data {
+            Data::Bytes(bytes) => *bytes = piece.fill(bytes),
+            Data::Spaced(payloads) => {
+                while !piece.is_empty() {
+                    if self.left.is_empty() {
+                        let Some(next) = payloads.next() else { return };
+                        self.left = next;
+                    }
+                    self.left = piece.take(self.left.len()).fill(self.left);
+                }
+            }
+            Data::Lent(_) => {
+                if let (Some(offset), Some(lender)) = (self.stored.take(), &mut self.lender) {
+                    let end = offset.wrapping_add(piece.len() as u32);
+                    self.stored = lender(offset, piece).map(|()| end);
+                }
+            }
+        }
+    }
+}
+
+impl<'a> Session<'a, '_> {
     /// The QP's memory, with the queues that say where in it to go.
-    fn parts(&mut self) -> (Reach<'_>, &SendQueue, &Receive) {
+    fn parts(&mut self) -> (Reach<'a, '_>, &SendQueue, &Receive) {
         let Resources {
             sends,
             receive,
@@ -31,32 +60,66 @@ impl Session<'_, '_> {
             domain: self.qp.domain,
             qp: self.qp.serial,
             paging,
+            recent: &self.recent,
         };
         (reach, sends, receive)
     }
 
-    pub(super) fn reach(&mut self) -> Reach<'_> {
+    pub(super) fn reach(&mut self) -> Reach<'a, '_> {
         self.parts().0
     }
 
-    /// Calls `visit` with each piece of the `len` bytes at `offset` in the request at `index`.
+    /// Calls `visit` with each piece of the `len` bytes at `skip` in what a train carries.
+    #[inline]
     pub(super) fn gather(
         &mut self,
-        index: u32,
-        offset: u32,
+        source: wire::Source,
+        skip: u32,
         len: u32,
         mut visit: impl FnMut(Source<'_>),
     ) -> Result<(), Fault> {
         let (mut reach, sends, _) = self.parts();
-        match sends.get(index).ok_or(Fault::Denied)?.payload {
-            Payload::Inline => sends
-                .inline(index, offset, len)
-                .map(&mut visit)
-                .ok_or(Fault::Denied),
-            Payload::Buffers(count) => {
-                reach.local(buffers(sends, index, count), offset, len, visit)
+        match source {
+            _ if len == 0 => Ok(()),
+            wire::Source::Request { index, offset } => {
+                let offset = offset.wrapping_add(skip);
+                match sends.get(index).ok_or(Fault::Denied)?.payload {
+                    Payload::Inline => {
+                        (sends.inline(index, offset, len).map(&mut visit)).ok_or(Fault::Denied)
+                    }
+                    Payload::Buffers(count) => {
+                        reach.local(buffers(sends, index, count), offset, len, visit)
+                    }
+                }
             }
+            wire::Source::Remote(range) => {
+                let range = Remote {
+                    length: len,
+                    ..range.skip(skip)
+                };
+                reach.remote(range, Access::REMOTE_READ, visit)
+            }
+            wire::Source::Nothing => Err(Fault::Denied),
         }
+    }
+
+    /// Stores `data` in the pieces that `walk` shows to its second argument.
+    #[inline]
+    fn scatter(
+        &mut self,
+        data: Data<'_>,
+        walk: impl FnOnce(&mut Self, &mut Scatter<'_, '_>) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        let mut lender = self.lender.take();
+        let mut scatter = Scatter {
+            data,
+            left: &[],
+            lender: lender.as_deref_mut(),
+            stored: Some(0),
+        };
+        let stored = walk(self, &mut scatter).and(scatter.stored.map(drop).ok_or(Fault::Absent));
+        self.lender = lender;
+        stored
     }
 
     /// Applies `operate` to the aligned word at a remote address.
@@ -94,17 +157,17 @@ impl Memory for Session<'_, '_> {
         self.reach().check_remote(range, wanted)
     }
 
-    fn write_remote(&mut self, key: Key, address: u64, data: &[u8]) -> Result<(), Fault> {
-        let length = data.len() as u32;
-        (self.reach()).remote(
-            Remote {
-                address,
-                key,
-                length,
-            },
-            Access::REMOTE_WRITE,
-            scatter(data),
-        )
+    fn write_remote(&mut self, key: Key, address: u64, data: Data<'_>) -> Result<(), Fault> {
+        self.resources.coalescer.interrupt();
+        let length = data.length();
+        let range = Remote {
+            address,
+            key,
+            length,
+        };
+        self.scatter(data, |this, to| {
+            (this.reach()).remote(range, Access::REMOTE_WRITE, |piece| to.fill(piece))
+        })
     }
 
     fn store_remote(&mut self, key: Key, address: u64, data: [u8; 8]) -> Result<(), Fault> {
@@ -127,31 +190,28 @@ impl Memory for Session<'_, '_> {
         self.reach().invalidate(key, true).ok_or(Fault::Denied)
     }
 
-    fn write_receive(&mut self, offset: u32, data: &[u8]) -> Result<(), Fault> {
+    fn write_receive(&mut self, offset: u32, data: Data<'_>) -> Result<(), Fault> {
         let domain = match &self.resources.receives {
             Receives::Own(_) => self.qp.domain,
             Receives::Shared(shared) => shared.domain,
         };
-        let (reach, _, receive) = self.parts();
-        Reach { domain, ..reach }.local(
-            receive.buffers.iter().copied(),
-            offset,
-            data.len() as u32,
-            scatter(data),
-        )
+        self.scatter(data, |this, to| {
+            let (reach, _, receive) = this.parts();
+            let buffers = receive.buffers();
+            Reach { domain, ..reach }.local(buffers, offset, data.length(), |piece| to.fill(piece))
+        })
     }
 
-    fn write_response(&mut self, offset: u32, data: &[u8]) -> Result<(), Fault> {
-        let (mut reach, sends, _) = self.parts();
-        let Some(Payload::Buffers(count)) = sends.get(0).map(|work| work.payload) else {
-            return Err(Fault::Denied);
-        };
-        reach.local(
-            buffers(sends, 0, count),
-            offset,
-            data.len() as u32,
-            scatter(data),
-        )
+    fn write_response(&mut self, offset: u32, data: Data<'_>) -> Result<(), Fault> {
+        self.scatter(data, |this, to| {
+            let (mut reach, sends, _) = this.parts();
+            let Some(Payload::Buffers(count)) = sends.get(0).map(|work| work.payload) else {
+                return Err(Fault::Denied);
+            };
+            reach.local(buffers(sends, 0, count), offset, data.length(), |piece| {
+                to.fill(piece)
+            })
+        })
     }
 
     fn execute_local(&mut self, index: u32) -> Result<(), Status> {

@@ -3,26 +3,25 @@
 //! Runs a QP: for a doorbell, a packet, its timer or its worker.
 //!
 //! Whoever has the news takes the QP's lock and gives it a turn, there and then. The worker is only
-//! for what is left when a turn's budget runs out, for page faults, and for callers that have
-//! interrupts off.
+//! for what is left when a turn's budget runs out, for page faults and timeouts, and for callers that
+//! have interrupts off.
 
 use super::session::Session;
 use super::{Arrival, Inner, QueuePair};
+use crate::limits::MAX_CQE;
 use crate::log::report;
+use kernel::prelude::*;
 use kernel::sync::atomic::Relaxed;
 use rdma::sync::{Bh, OnTimer, OnWork, Timer, Work};
 use rdma::verbs::abi::IB_EVENT_QP_FATAL;
 use roce::wire::Transport;
-use roce::{Instant, Progress, State};
+use roce::{Instant, Progress, Reply, State};
 
 /// The packets that a QP may send in one turn, as requests and again as responses.
 const SEND_BUDGET: u32 = 128;
 
 /// The buffers that it may take from its inbox in one turn.
 const INBOX_BUDGET: usize = 32;
-
-/// The buffers that an inbox holds.
-const INBOX_LIMIT: usize = 512;
 
 /// The turns that QPs of one device may hand on to each other before the worker takes over.
 const MAX_TURNS: usize = 8;
@@ -39,11 +38,42 @@ impl QueuePair {
         }
     }
 
+    /// Answers a doorbell, from any context.
+    pub(super) fn ring(&self) {
+        if self.transport == Transport::Ud || !crate::COALESCE.is_on() {
+            return self.kick();
+        }
+        let Some(bh) = Bh::try_disable() else {
+            return self.work.queue();
+        };
+        let (now, mut guard) = (crate::now(), self.inner.lock(&bh));
+        let Inner {
+            engine,
+            resources,
+            alarm,
+            ..
+        } = &mut *guard;
+        let is_ahead =
+            || resources.finished_unseen || engine.is_sending() || !self.send_cq.is_empty();
+        if (resources.coalescer).ring(now, Instant(self.returned.load(Relaxed)), is_ahead) {
+            return self.set_alarm(alarm, resources.coalescer.deadline());
+        }
+        let next = self.turn(&mut guard, &bh, now, None);
+        drop(guard);
+        if let Some(next) = next {
+            next.drive(&bh, None);
+        }
+        // What that has sent to this machine is received here, and is part of its cost.
+        drop(bh);
+        self.returned.store(crate::now().0, Relaxed);
+    }
+
     /// Runs the QP, and then any QP of this device that it has sent to.
     pub(crate) fn drive(&self, bh: &Bh, mut arrival: Option<Arrival>) {
         let mut qp = self;
         for _ in 0..MAX_TURNS {
-            match qp.turn(bh, arrival.take()) {
+            let next = qp.turn(&mut qp.inner.lock(bh), bh, crate::now(), arrival.take());
+            match next {
                 Some(next) => qp = next,
                 None => return,
             }
@@ -51,42 +81,67 @@ impl QueuePair {
         qp.work.queue();
     }
 
-    /// Leaves an arrival for the QP's next turn, and says whether there was room.
-    pub(super) fn post_to_inbox(&self, arrival: Arrival, bh: &Bh) -> bool {
-        let mut inbox = self.inbox.lock(bh);
-        self.has_mail.store(true, Relaxed);
-        inbox.make_room(INBOX_LIMIT) && inbox.push(arrival).is_ok()
-    }
-
-    fn take_from_inbox(&self, bh: &Bh) -> Option<Arrival> {
-        if !self.has_mail.load(Relaxed) {
-            return None;
+    /// Puts the QP in error, and flushes as much as a CQ can hold before it returns. Sleeps.
+    pub(super) fn abort(&self) {
+        for _ in 0..MAX_CQE.div_ceil(SEND_BUDGET) {
+            rdma::system::relax();
+            let bh = Bh::disable();
+            let Inner {
+                engine, resources, ..
+            } = &mut *self.inner.lock(&bh);
+            if engine.state() == State::Reset {
+                return;
+            }
+            engine.set_state(State::Error);
+            if self.send(
+                engine,
+                &mut Session::new(self, &bh, crate::now(), resources),
+            ) == Progress::Idle
+            {
+                return;
+            }
         }
-        let mut inbox = self.inbox.lock(bh);
-        self.has_mail.store(inbox.len() > 1, Relaxed);
-        inbox.pop()
     }
 
-    /// Gives the QP one turn. Returns a QP that now has mail from it.
-    fn turn<'a>(&'a self, bh: &'a Bh, mut arrival: Option<Arrival>) -> Option<&'a Self> {
-        let mut guard = self.inner.lock(bh);
+    /// Gives the QP one turn. Returns a QP of this device that it has sent to.
+    fn turn<'a>(
+        &'a self,
+        inner: &mut Inner,
+        bh: &'a Bh,
+        now: Instant,
+        arrival: Option<Arrival>,
+    ) -> Option<&'a Self> {
         let Inner {
             engine,
             resources,
             stalled,
-            alarm,
             ..
-        } = &mut *guard;
-        let now = crate::now();
+        } = inner;
         if self.transport == Transport::Ud {
             engine.attributes_mut().mtu = self.device.mtu();
         }
-        let was_paging = resources.paging.wanted.is_some();
-        let mut session = Session::new(self, bh, resources);
+        resources.coalescer.release(now);
+        let mut session = Session::new(self, bh, now, resources);
+        if arrival.is_some() || stalled.is_some() || self.inbox.has_mail() {
+            self.receive(engine, &mut session, stalled, arrival);
+        }
+        let progress = self.send(engine, &mut session);
+        let peer = session.peer;
+        self.schedule(inner, now, progress, peer);
+        peer
+    }
 
-        // A new arrival must not overtake those that are waiting.
-        if let Some(late) = arrival.take_if(|_| stalled.is_some() || self.has_mail.load(Relaxed)) {
-            if !self.post_to_inbox(late, bh) {
+    /// Gives the transport what has arrived, oldest first.
+    fn receive(
+        &self,
+        engine: &mut roce::Qp<KVec<Reply>>,
+        session: &mut Session<'_, '_>,
+        stalled: &mut Option<Arrival>,
+        mut arrival: Option<Arrival>,
+    ) {
+        let bh = session.bh;
+        if let Some(late) = arrival.take_if(|_| stalled.is_some() || self.inbox.has_mail()) {
+            if !self.inbox.post(late, &self.device, bh) {
                 report!(
                     self.device,
                     NoBuffer,
@@ -96,42 +151,54 @@ impl QueuePair {
                 );
             }
         }
-        if stalled.is_none() || !was_paging {
-            for _ in 0..INBOX_BUDGET {
-                let Some(next) = (arrival.take().or_else(|| stalled.take()))
-                    .or_else(|| self.take_from_inbox(bh))
-                else {
-                    break;
-                };
-                *stalled = next.deliver(engine, &mut session, now).err();
-                if stalled.is_some() {
-                    break;
-                }
+        if stalled.is_some() && session.resources.paging.wanted.is_some() {
+            return;
+        }
+        for _ in 0..INBOX_BUDGET {
+            let Some(next) =
+                (arrival.take().or_else(|| stalled.take())).or_else(|| self.inbox.take(bh))
+            else {
+                break;
+            };
+            *stalled = next.deliver(engine, session).err();
+            if stalled.is_some() {
+                break;
             }
         }
-
         session.stamp = Default::default();
-        let mut progress = engine.run(&mut session, now, SEND_BUDGET);
-        if session.overflowed && engine.state() != State::Error {
-            engine.set_state(State::Error);
-            self.notifier.event(IB_EVENT_QP_FATAL);
-        }
-        if self.state.load(Relaxed) != engine.state() as u32 {
-            self.publish(session.resources, engine.state());
-            // A receive that was posted without seeing the new state must be flushed too.
-            progress = progress.max(engine.run(&mut session, now, SEND_BUDGET));
-        }
-        let peer = session.peer;
+    }
 
-        let starved = resources.sends.starved.then(|| now.plus(STARVED_NS));
-        self.set_alarm(alarm, engine.deadline().or(starved));
-        let has_mail = stalled.is_none()
-            && self.has_mail.load(Relaxed)
-            && !peer.is_some_and(|peer| core::ptr::eq(peer, self));
-        if progress == Progress::More || has_mail || resources.paging.wanted.is_some() {
+    /// Lets the transport send or flush, and follows any change of its state.
+    fn send(&self, engine: &mut roce::Qp<KVec<Reply>>, session: &mut Session<'_, '_>) -> Progress {
+        let mut progress = Progress::Idle;
+        loop {
+            progress = progress.max(engine.run(session, session.now, SEND_BUDGET));
+            if core::mem::take(&mut session.resources.overflowed) && engine.state() != State::Error
+            {
+                engine.set_state(State::Error);
+                self.notifier.event(IB_EVENT_QP_FATAL);
+            }
+            if self.state.load(Relaxed) == engine.state() as u32 {
+                return progress;
+            }
+            // A receive that was posted without seeing the new state must be flushed too.
+            self.publish(session.resources, engine.state());
+        }
+    }
+
+    /// Arranges the next turn, if nothing else is sure to.
+    fn schedule(&self, inner: &mut Inner, now: Instant, progress: Progress, next: Option<&Self>) {
+        if let Some(answered) = &self.answered {
+            answered.store(inner.resources.sends.answered().unwrap_or(0), Relaxed);
+        }
+        let starved = inner.resources.sends.starved.then(|| now.plus(STARVED_NS));
+        self.set_alarm(&mut inner.alarm, inner.engine.deadline().or(starved));
+        let has_mail = inner.stalled.is_none()
+            && self.inbox.has_mail()
+            && !next.is_some_and(|next| core::ptr::eq(next, self));
+        if progress == Progress::More || has_mail || inner.resources.paging.wanted.is_some() {
             self.work.queue();
         }
-        peer
     }
 
     fn set_alarm(&self, alarm: &mut Option<Instant>, deadline: Option<Instant>) {
@@ -150,8 +217,23 @@ impl OnTimer for QueuePair {
     }
 
     fn expire(&self, bh: &Bh) {
-        self.inner.lock(bh).alarm = None;
-        self.drive(bh, None);
+        let (now, mut inner) = (crate::now(), self.inner.lock(bh));
+        inner.alarm = None;
+        let (held, timeout) = (
+            inner.resources.coalescer.deadline(),
+            inner.engine.deadline(),
+        );
+        let is_due = |deadline: Option<Instant>| deadline.is_some_and(|deadline| deadline <= now);
+        if is_due(held) {
+            drop(inner);
+            self.drive(bh, None);
+        } else if is_due(timeout) || inner.resources.sends.starved {
+            // Timers that expire together run with no break, and a retry can repeat for ever.
+            self.work.queue();
+        } else {
+            self.set_alarm(&mut inner.alarm, held);
+            self.set_alarm(&mut inner.alarm, timeout);
+        }
     }
 }
 

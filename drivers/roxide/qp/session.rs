@@ -5,17 +5,24 @@
 use super::{QueuePair, Receives, Resources};
 use crate::counters::Counter;
 use crate::cq::CompletionQueue;
+use crate::memory::Recent;
+use rdma::mem::Sink;
 use rdma::net::NicStamp;
 use rdma::sync::Bh;
 use rdma::verbs::abi::*;
 use rdma::verbs::Completion;
 use roce::moderation::Urgency;
 use roce::wire::{Trailer, Transport};
-use roce::{Queues, Received, Request, Status};
+use roce::{Instant, Queues, Received, Request, Status};
+
+/// Fills a sink with what another QP is sending, from an offset on.
+pub(super) type Lender<'a> = dyn FnMut(u32, Sink<'_>) -> Option<()> + 'a;
 
 pub(super) struct Session<'a, 'r> {
     pub(super) qp: &'a QueuePair,
     pub(super) bh: &'a Bh,
+    /// When the turn began.
+    pub(super) now: Instant,
     pub(super) resources: &'r mut Resources,
     /// The VLAN of the packet in hand, and whether it is IPv6.
     pub(super) origin: (Option<u16>, bool),
@@ -23,20 +30,28 @@ pub(super) struct Session<'a, 'r> {
     pub(super) stamp: NicStamp,
     /// A QP of this device that has been sent to, and must run next.
     pub(super) peer: Option<&'a QueuePair>,
-    /// Whether a completion has been lost to a full CQ.
-    pub(super) overflowed: bool,
+    pub(super) recent: Recent<'a>,
+    /// Where lent data comes from.
+    pub(super) lender: Option<&'r mut Lender<'r>>,
 }
 
 impl<'a, 'r> Session<'a, 'r> {
-    pub(super) fn new(qp: &'a QueuePair, bh: &'a Bh, resources: &'r mut Resources) -> Self {
+    pub(super) fn new(
+        qp: &'a QueuePair,
+        bh: &'a Bh,
+        now: Instant,
+        resources: &'r mut Resources,
+    ) -> Self {
         Self {
             qp,
             bh,
+            now,
             resources,
             origin: (None, false),
             stamp: NicStamp::default(),
             peer: None,
-            overflowed: false,
+            recent: Recent::default(),
+            lender: None,
         }
     }
 
@@ -71,7 +86,7 @@ impl<'a, 'r> Session<'a, 'r> {
                 Urgency::Error
             }
         };
-        self.overflowed |= cq.add(completion, urgency, self.stamp).is_err();
+        self.resources.overflowed |= cq.add(completion, urgency, self.stamp).is_err();
     }
 }
 
@@ -94,7 +109,9 @@ impl Queues for Session<'_, '_> {
         if opcode == IB_WC_SEND && status == Status::Success {
             qp.device.count(Counter::Sends, 1);
         }
-        if work.signaled || qp.signal_all || status != Status::Success {
+        self.resources.finished_unseen =
+            !work.signaled && !qp.signal_all && status == Status::Success;
+        if !self.resources.finished_unseen {
             let completion = self.completion(work.id, status, opcode, work.request.length);
             self.post(&qp.send_cq, &completion, status, false);
         }
@@ -117,6 +134,7 @@ impl Queues for Session<'_, '_> {
         let Some(id) = self.resources.receive.id.take() else {
             return;
         };
+        self.resources.coalescer.interrupt();
         let qp = self.qp;
         let opcode = if received.by_write {
             IB_WC_RECV_RDMA_WITH_IMM

@@ -1,20 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! The transport's view of the network: builds a buffer from a train of packets, and sends it by a
-//! route or to the inbox of a QP of this device.
+//! route or to a QP of this device.
 
+use super::framer::Framer;
 use super::session::Session;
 use super::Arrival;
 use crate::counters::Counter;
 use crate::log::report;
 use crate::queue::Detail;
 use kernel::prelude::*;
-use rdma::mem::Source;
-use rdma::net::{Outgoing, Route};
+use rdma::net::{Address, Outgoing, Route};
 use rdma::verbs::Path;
 use roce::wire::icrc::Icrc;
 use roce::wire::{self, Burst, Train, Transport, UDP_PORT};
-use roce::{Access, Fault, Psn, Qpn, Unsent, Wire};
+use roce::{Fault, Psn, Qpn, Unsent, Wire};
 
 /// The most packets in one buffer. Not every NIC can segment more.
 const MAX_SEGMENTS: u32 = 64;
@@ -41,6 +41,12 @@ impl Outlet {
         self.flushes_as_rxe
     }
 
+    /// Whether it is the way from `source` to `destination`.
+    pub(super) fn joins(&self, source: Address, destination: Address) -> bool {
+        (self.path.as_ref())
+            .is_some_and(|path| path.flow.source == source && path.flow.destination == destination)
+    }
+
     pub(super) fn aim(&mut self, mut path: Path, qp: Qpn) {
         // A port for each QP, from the dynamic range, spreads QPs over paths and receive queues.
         path.flow.source_port = 0xc000 | (qp.get().wrapping_mul(0x9e37) as u16);
@@ -48,65 +54,6 @@ impl Outlet {
         if self.path != Some(path) {
             self.path = Some(path);
             self.route = Route::default();
-        }
-    }
-}
-
-/// Lays out the packets of a burst as their payload is fed to it.
-struct Framer<'a, F> {
-    buffer: Outgoing<'a>,
-    train: &'a Train,
-    icrc: Option<Icrc<F>>,
-    rxe_flush: bool,
-    packets: core::ops::Range<u32>,
-    /// Of the packet in hand: where it starts, the payload that it still needs, and its pad.
-    start: usize,
-    wanted: usize,
-    pad: &'static [u8],
-}
-
-impl<F: Fn(u32, &[u8]) -> u32> Framer<'_, F> {
-    fn open(&mut self) {
-        let Some(packet) = self
-            .packets
-            .next()
-            .and_then(|index| self.train.packet(index))
-        else {
-            return;
-        };
-        self.start = self.buffer.payload().len();
-        self.buffer.put(packet.headers());
-        (self.wanted, self.pad) = (packet.payload as usize, packet.pad());
-        if self.wanted == 0 {
-            self.close();
-        }
-    }
-
-    fn close(&mut self) {
-        if !self.pad.is_empty() {
-            self.buffer.put(self.pad);
-        }
-        let packet = self.buffer.payload().get(self.start..).unwrap_or_default();
-        let icrc = self.icrc.as_mut().and_then(|icrc| {
-            let value = icrc.next(packet)?;
-            Some(if self.rxe_flush {
-                icrc.as_rxe_flush(value, packet)
-            } else {
-                value
-            })
-        });
-        self.buffer.put(&icrc.unwrap_or_default());
-    }
-
-    fn feed(&mut self, mut source: Source<'_>) {
-        while self.wanted != 0 && !source.is_empty() {
-            let piece = source.take(self.wanted);
-            self.buffer.put_span(&piece);
-            self.wanted = self.wanted.wrapping_sub(piece.len());
-            if self.wanted == 0 {
-                self.close();
-                self.open();
-            }
         }
     }
 }
@@ -122,62 +69,44 @@ impl Session<'_, '_> {
             .then(|| self.resources.outlet.aim(destination.path, self.qp.number))
     }
 
+    /// A buffer of the `burst`, which starts with `train` and goes on with its followers.
     fn frame<'a>(
         &mut self,
         path: &'a Path,
-        train: &'a Train,
+        train: &Train,
         burst: &Burst,
     ) -> Result<Outgoing<'a>, Unsent> {
-        let buffer = Outgoing::new(
-            &path.flow,
-            self.resources.outlet.next_id,
-            burst.bytes,
-            self.bh,
-        )
-        .ok_or(Unsent::Busy)?;
-        let mut framer = Framer {
-            icrc: Icrc::new(buffer.headers(), rdma::system::crc32).filter(|_| !path.is_local),
-            rxe_flush: self.resources.outlet.needs_rxe_icrc(train.header()),
-            buffer,
-            train,
-            packets: 0..burst.packets,
-            start: 0,
-            wanted: 0,
-            pad: &[],
-        };
-        framer.open();
-        let (length, feed) = (burst.payload, |piece: Source<'_>| framer.feed(piece));
-        match train.source() {
-            _ if length == 0 => Ok(()),
-            wire::Source::Request { index, offset } => self.gather(index, offset, length, feed),
-            wire::Source::Remote(range) => {
-                (self.reach()).remote(wire::Remote { length, ..range }, Access::REMOTE_READ, feed)
+        let (link, outlet) = (&self.qp.device.link, &mut self.resources.outlet);
+        let buffer = Outgoing::new(link, &path.flow, outlet.next_id, burst.bytes, self.bh)
+            .ok_or(Unsent::Busy)?;
+        let icrc = Icrc::new(buffer.headers(), rdma::system::crc32).filter(|_| !path.is_local);
+        let mut framer = Framer::new(buffer, icrc, outlet.needs_rxe_icrc(train.header()));
+
+        let own = burst.packets.min(train.count());
+        self.add(&mut framer, train, own, burst.payload)?;
+        if burst.packets > own {
+            let mut train = *train;
+            while let Some(work) =
+                (train.next_follower()).and_then(|index| self.resources.sends.get(index))
+            {
+                train.pass_to(&work.request);
+                self.add(&mut framer, &train, 1, train.payload())?;
             }
-            wire::Source::Nothing => Err(Fault::Denied),
         }
-        .map_err(Unsent::Fault)?;
         Ok(framer.buffer)
     }
 
-    fn send_here(&mut self, to: Qpn, arrival: Arrival) -> Result<(), Unsent> {
-        let qp = self.qp;
-        let Some(peer) = qp.device.qps.get(to.get(), self.bh) else {
-            report!(
-                qp.device,
-                Misdirected,
-                Misdirected,
-                "dropped a packet from QP {} for QP {}, which does not exist",
-                qp.number.get(),
-                to.get()
-            );
-            return Ok(());
-        };
-        let posted = peer.post_to_inbox(arrival, self.bh);
-        // Only one QP can run next, so any other is left to its worker.
-        if !core::ptr::eq(*self.peer.get_or_insert(peer), &**peer) {
-            peer.work.queue();
-        }
-        posted.then_some(()).ok_or(Unsent::Busy)
+    /// Adds the first `packets` of a train, whose payload is `length` bytes.
+    fn add(
+        &mut self,
+        framer: &mut Framer<'_, impl Fn(u32, &[u8]) -> u32>,
+        train: &Train,
+        packets: u32,
+        length: u32,
+    ) -> Result<(), Unsent> {
+        framer.begin(train, packets);
+        (self.gather(train.source(), 0, length, |piece| framer.feed(train, piece)))
+            .map_err(Unsent::Fault)
     }
 
     #[cold]
@@ -192,6 +121,17 @@ impl Session<'_, '_> {
 }
 
 impl Wire for Session<'_, '_> {
+    fn room_behind(&self, train: &Train) -> u32 {
+        let is_segmented = crate::GSO.is_on()
+            && (self.resources.outlet.path.as_ref()).is_some_and(|path| !path.is_local);
+        let room = Outgoing::MAX_PAYLOAD
+            .checked_div(train.wire_bytes())
+            .filter(|_| is_segmented);
+        (room.unwrap_or(0) as u32)
+            .min(MAX_SEGMENTS)
+            .saturating_sub(1)
+    }
+
     fn transmit(&mut self, train: &Train) -> Result<u32, Unsent> {
         if let (Transport::Ud, wire::Source::Request { index, .. }) =
             (self.qp.transport, train.source())
@@ -205,16 +145,25 @@ impl Wire for Session<'_, '_> {
             .path
             .ok_or(Unsent::Fault(Fault::Denied))?;
 
+        if path.is_local && self.hand_over(&path, train)? {
+            return Ok(train.count());
+        }
+
         let limit = if path.is_local || crate::GSO.is_on() {
             MAX_SEGMENTS
         } else {
             1
         };
-        let mut burst = train.burst(limit, Outgoing::MAX_PAYLOAD);
+        let mut burst = match train.followers() {
+            0 => train.burst(limit, Outgoing::MAX_PAYLOAD),
+            _ => train.convoy(),
+        };
         let buffer = loop {
             match self.frame(&path, train, &burst) {
                 // Memory can be too fragmented for a large buffer and still have a small one.
                 Err(Unsent::Busy) if burst.packets > 1 => burst = train.burst(1, 0),
+                // A follower's fault must wait until that request is the first.
+                Err(_) if burst.packets > train.count() => burst = train.burst(1, 0),
                 framed => break framed?,
             }
         };
@@ -222,7 +171,7 @@ impl Wire for Session<'_, '_> {
         let device = &self.qp.device;
         if path.is_local {
             let arrival = Arrival::from_this_device(buffer.loop_back(burst.segment));
-            self.send_here(train.header().destination, arrival)?;
+            self.post_here(train.header().destination, arrival)?;
         } else {
             let outlet = &mut self.resources.outlet;
             outlet.next_id = outlet.next_id.wrapping_add(burst.packets as u16);

@@ -28,16 +28,13 @@ struct Watched {
     qp: Arc<QueuePair>,
     context: u64,
     ring: Arc<SharedMemory>,
-    seen: u32,
+    mask: u32,
 }
 
 impl Watched {
-    fn doorbell(&self) -> u32 {
-        (self.ring.word(PRODUCER)).map_or(self.seen, |word| word.load(Relaxed))
-    }
-
     fn has_rung(&self) -> bool {
-        self.doorbell() != self.seen
+        let words = self.ring.word(PRODUCER).zip(self.qp.answered.as_ref());
+        words.is_some_and(|(now, before)| (now.load(Relaxed) & self.mask) != before.load(Relaxed))
     }
 }
 
@@ -84,9 +81,7 @@ impl Scanner {
             let at = Iterator::chain(*next..watched.len(), 0..*next)
                 .find(|at| watched.get(*at).is_some_and(Watched::has_rung))?;
             *next = at.wrapping_add(1);
-            let entry = watched.get_mut(at)?;
-            entry.seen = entry.doorbell();
-            entry.qp.clone()
+            watched.get(at)?.qp.clone()
         };
         qp.drive(&bh, None);
         Some(())
@@ -155,6 +150,7 @@ impl Watch {
         qp: &Arc<QueuePair>,
         context: &Context,
         ring: Arc<SharedMemory>,
+        mask: u32,
     ) -> Result<Self> {
         let mut running = qp.device.watcher.running.lock();
         let (_, scanner) = match &mut *running {
@@ -171,7 +167,7 @@ impl Watch {
             qp: qp.clone(),
             context: context.serial,
             ring,
-            seen: 0,
+            mask,
         };
         watched.push_within_capacity(entry).map_err(|_| ENOMEM)?;
         Ok(Self(qp.clone()))

@@ -14,7 +14,8 @@ pub(crate) struct Receive {
     /// Its identifier, or none if the QP holds no receive.
     pub(crate) id: Option<u64>,
     pub(crate) size: u32,
-    pub(crate) buffers: KVec<Buffer>,
+    /// Those that it has come first.
+    buffers: KVec<Option<Buffer>>,
 }
 
 impl Receive {
@@ -22,16 +23,22 @@ impl Receive {
         Ok(Self {
             id: None,
             size: 0,
-            buffers: KVec::with_capacity(max_sge as usize, GFP_KERNEL_ACCOUNT)?,
+            buffers: KVec::from_elem(None, max_sge as usize, GFP_KERNEL_ACCOUNT)?,
         })
     }
 
-    fn fill(&mut self, buffers: impl Iterator<Item = Buffer>) {
-        self.buffers.clear();
-        for buffer in buffers {
-            let _ = self.buffers.push_within_capacity(buffer);
+    pub(crate) fn buffers(&self) -> impl Iterator<Item = Buffer> + '_ {
+        self.buffers.iter().map_while(|buffer| *buffer)
+    }
+
+    fn fill(&mut self, mut buffers: impl Iterator<Item = Buffer>) {
+        for place in self.buffers.iter_mut() {
+            *place = buffers.next();
+            if place.is_none() {
+                break;
+            }
         }
-        self.size = total_length(self.buffers.iter().copied());
+        self.size = total_length(self.buffers());
     }
 }
 

@@ -81,17 +81,22 @@ impl Ring {
             }
     }
 
-    /// The offset in memory of the entry `ahead` places past the kernel's index.
+    /// The slot `ahead` places past the kernel's index.
+    pub(crate) fn slot(&self, ahead: u32) -> u32 {
+        self.index.wrapping_add(ahead) & self.mask
+    }
+
+    /// The offset in memory of that slot.
     pub(crate) fn entry(&self, ahead: u32) -> usize {
-        let slot = (self.index.wrapping_add(ahead) & self.mask) as usize;
-        slot.wrapping_shl(self.log2_entry_size)
+        (self.slot(ahead) as usize)
+            .wrapping_shl(self.log2_entry_size)
             .wrapping_add(ENTRIES)
     }
 
     /// Hands `count` entries over to the process.
     pub(crate) fn advance(&mut self, count: u32) {
         self.index = self.index.wrapping_add(count);
-        self.publish(self.index_offsets().0, self.index & self.mask);
+        self.publish(self.index_offsets().0, self.slot(0));
     }
 
     /// Stores a word of the header.

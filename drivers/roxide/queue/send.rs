@@ -123,6 +123,8 @@ pub(crate) struct SendQueue {
     begun: Fifo<Work>,
     /// Whether a request had to be left in the queue for want of memory.
     pub(crate) starved: bool,
+    /// The producer index at which a ring was last found to hold nothing new.
+    dry_at: Option<u32>,
 }
 
 impl SendQueue {
@@ -159,6 +161,7 @@ impl SendQueue {
             entries,
             begun: Fifo::new(),
             starved: false,
+            dry_at: None,
         })
     }
 
@@ -184,11 +187,19 @@ impl SendQueue {
     /// That request, which is fetched if it is the next one.
     #[inline]
     pub(crate) fn fetch(&mut self, index: u32, caps: &QpCaps, is_datagram: bool) -> Option<&Work> {
-        let is_empty = || matches!(&self.entries, Entries::User(ring) if index >= ring.len());
-        if index as usize == self.begun.len() && !is_empty() {
-            self.copy_next(index, caps, is_datagram);
+        if index as usize == self.begun.len() {
+            match &self.entries {
+                Entries::User(ring) if index >= ring.len() => self.dry_at = Some(ring.slot(index)),
+                _ => drop(self.copy_next(index, caps, is_datagram)),
+            }
         }
         self.get(index)
+    }
+
+    /// The producer index up to which the turn that is ending has answered the ring. If it did not
+    /// run dry it is waiting for something, and that will bring another turn.
+    pub(crate) fn answered(&mut self) -> Option<u32> {
+        (self.dry_at.take()).or_else(|| self.ring().map(|ring| ring.slot(ring.len())))
     }
 
     #[inline(never)]

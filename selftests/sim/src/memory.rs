@@ -4,7 +4,7 @@
 
 use crate::Machine;
 use roce::wire::{Atomic, Remote};
-use roce::{Access, Fault, Instant, Key, Memory, Operation, Status};
+use roce::{Access, Data, Fault, Instant, Key, Memory, Operation, Status};
 use std::ops::Range;
 
 /// The size of a machine's memory, which starts at address zero.
@@ -81,12 +81,20 @@ fn remote(key: Key, address: u64, length: usize) -> Remote {
     }
 }
 
+fn bytes(data: Data<'_>) -> &[u8] {
+    match data {
+        Data::Bytes(bytes) => bytes,
+        _ => unreachable!("packets are offered one by one"),
+    }
+}
+
 impl Memory for Machine {
     fn check_remote(&mut self, range: Remote, wanted: Access) -> Result<(), Fault> {
         self.reach(range, wanted).map(drop)
     }
 
-    fn write_remote(&mut self, key: Key, address: u64, data: &[u8]) -> Result<(), Fault> {
+    fn write_remote(&mut self, key: Key, address: u64, data: Data<'_>) -> Result<(), Fault> {
+        let data = bytes(data);
         let range = self.reach(remote(key, address, data.len()), Access::REMOTE_WRITE)?;
         self.memory[range].copy_from_slice(data);
         self.effects.extend(Effect::stores(address, data));
@@ -95,7 +103,7 @@ impl Memory for Machine {
 
     fn store_remote(&mut self, key: Key, address: u64, data: [u8; 8]) -> Result<(), Fault> {
         assert_eq!(address % 8, 0, "a misaligned ATOMIC WRITE got through");
-        self.write_remote(key, address, &data)
+        self.write_remote(key, address, Data::Bytes(&data))
     }
 
     fn atomic_remote(&mut self, key: Key, address: u64, atomic: Atomic) -> Result<u64, Fault> {
@@ -121,7 +129,8 @@ impl Memory for Machine {
         Ok(())
     }
 
-    fn write_receive(&mut self, offset: u32, data: &[u8]) -> Result<(), Fault> {
+    fn write_receive(&mut self, offset: u32, data: Data<'_>) -> Result<(), Fault> {
+        let data = bytes(data);
         self.touch(self.held.as_ref().expect("no receive is held").denied)?;
         let (held, offset) = (self.held.as_mut().unwrap(), offset as usize);
         assert!(offset <= held.filled, "a receive has a hole");
@@ -130,7 +139,8 @@ impl Memory for Machine {
         Ok(())
     }
 
-    fn write_response(&mut self, offset: u32, data: &[u8]) -> Result<(), Fault> {
+    fn write_response(&mut self, offset: u32, data: Data<'_>) -> Result<(), Fault> {
+        let data = bytes(data);
         self.touch(self.requests[0].denied)?;
         let work = &mut self.requests[0];
         assert!(matches!(

@@ -1,0 +1,150 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! When a doorbell waits for the next.
+//!
+//! Sending at each doorbell is quickest for one message, but each then pays for its own trip through
+//! the stack, its own ACK and its own wake-up. So requests are held while their poster is seen to be
+//! in a burst: it keeps coming back in less time than sending took, and waits for nothing between.
+//! They go once it has been away for that long, so the last of a burst is late by one send's time.
+
+use crate::Instant;
+
+/// The most doorbells that are held.
+const MAX_HELD: u8 = 127;
+
+/// The longest that the poster is waited for.
+const LONGEST_WAIT_NS: u64 = 250_000;
+
+/// How many doorbells must come close behind another before one is held: after a long burst, at first,
+/// and at most. It rises each time that holding gathers nothing.
+const FEWEST: u8 = 1;
+const USUAL: u8 = 2;
+const MOST: u8 = 32;
+
+/// The doorbells of one QP.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Coalescer {
+    /// When the latest doorbell came, and whether it was sent.
+    rang: Instant,
+    was_sent: bool,
+    /// How long the last two that were sent took.
+    costs: [u64; 2],
+    streak: u8,
+    threshold: Option<u8>,
+    held: u8,
+}
+
+impl Coalescer {
+    /// Takes note of a doorbell, and says whether to hold it. `returned` is when the last one that was
+    /// sent returned. `is_ahead` says whether the poster cannot have seen its last request complete.
+    #[inline]
+    pub fn ring(
+        &mut self,
+        now: Instant,
+        returned: Instant,
+        is_ahead: impl FnOnce() -> bool,
+    ) -> bool {
+        if self.was_sent {
+            self.costs = [returned.since(self.rang), self.costs[0]];
+        }
+        let is_close = now.since(returned.max(self.rang)) < self.wait_ns();
+        self.streak = match is_close && (self.held != 0 || is_ahead()) {
+            true => self.streak.saturating_add(1),
+            false => 0,
+        };
+        let hold = self.streak >= self.threshold.unwrap_or(USUAL) && self.held < MAX_HELD;
+        self.held = self.held.saturating_add(hold.into());
+        (self.rang, self.was_sent) = (now, !hold);
+        hold
+    }
+
+    /// The shorter of the two, since the poster may have been preempted during one.
+    #[inline]
+    fn wait_ns(&self) -> u64 {
+        self.costs[0].min(self.costs[1]).min(LONGEST_WAIT_NS)
+    }
+
+    /// When to send what is held, if nothing else has by then.
+    #[inline]
+    pub fn deadline(&self) -> Option<Instant> {
+        (self.held != 0).then(|| self.rang.plus(self.wait_ns()))
+    }
+
+    /// The QP is about to send all that it can.
+    #[inline]
+    pub fn release(&mut self, now: Instant) {
+        if self.held == 1 && self.deadline().is_some_and(|deadline| deadline <= now) {
+            self.threshold = Some(self.threshold.unwrap_or(USUAL).saturating_mul(4).min(MOST));
+        } else if self.held > MOST {
+            self.threshold = Some(FEWEST);
+        }
+        self.held = 0;
+    }
+
+    /// A message has come from the peer, so the next doorbell may be an answer that it waits for.
+    #[inline]
+    pub fn interrupt(&mut self) {
+        self.streak = 0;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const COST: u64 = 10_000;
+
+    #[derive(Default)]
+    struct Poster {
+        coalescer: Coalescer,
+        now: Instant,
+        returned: Instant,
+    }
+
+    impl Poster {
+        /// Rings `count` times, `gap` apart, then leaves. Returns how many were held.
+        fn burst(&mut self, count: usize, gap: u64, is_ahead: bool) -> usize {
+            let held = (0..count).filter(|_| {
+                self.now = self.now.plus(gap);
+                let held = self.coalescer.ring(self.now, self.returned, || is_ahead);
+                if !held {
+                    self.coalescer.release(self.now);
+                    self.now = self.now.plus(COST);
+                    self.returned = self.now;
+                }
+                held
+            });
+            let held = held.count();
+            assert!(self.coalescer.deadline() <= Some(self.now.plus(COST)));
+            self.now = self.now.plus(2 * COST);
+            self.coalescer.release(self.now);
+            held
+        }
+    }
+
+    #[test]
+    fn a_long_burst_goes_in_batches() {
+        assert_eq!(
+            Poster::default().burst(2 + 128 * 10, COST / 10, true),
+            127 * 10
+        );
+    }
+
+    #[test]
+    fn a_poster_that_waits_for_each_completion_is_never_held() {
+        assert_eq!(Poster::default().burst(1000, COST / 10, false), 0);
+    }
+
+    #[test]
+    fn a_poster_that_is_slower_than_sending_is_never_held() {
+        assert_eq!(Poster::default().burst(1000, COST, true), 0);
+    }
+
+    #[test]
+    fn short_bursts_stop_being_held_once_that_has_gained_nothing() {
+        let mut poster = Poster::default();
+        let held: usize = (0..100).map(|_| poster.burst(3, COST / 10, true)).sum();
+        assert_eq!(held, 1);
+        assert!(poster.burst(100, COST / 10, true) > 80);
+    }
+}

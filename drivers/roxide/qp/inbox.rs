@@ -1,0 +1,74 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Packets that wait for a QP's next turn: those from QPs of this device, and those that came while
+//! it was stalled on a page.
+
+use super::Arrival;
+use crate::device::Device;
+use crate::fifo::Fifo;
+use kernel::prelude::*;
+use kernel::sync::atomic::{Atomic, Relaxed};
+use kernel::sync::Arc;
+use rdma::sync::{Bh, SpinLockBh};
+
+/// The buffers that one inbox holds.
+const MAX_BUFFERS: usize = 512;
+
+/// The bytes that all of a device's hold, since no cgroup is charged for them. An empty inbox takes a
+/// buffer regardless, so that no QP can stop another.
+const MAX_DEVICE_BYTES: usize = 64 << 20;
+
+/// A share of those bytes.
+struct Charge(Arc<Device>, usize);
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        self.0.waiting_bytes.fetch_sub(self.1, Relaxed);
+    }
+}
+
+#[pin_data]
+pub(super) struct Inbox {
+    #[pin]
+    arrivals: SpinLockBh<Fifo<(Arrival, Charge)>>,
+    has_mail: Atomic<bool>,
+}
+
+impl Inbox {
+    pub(super) fn new() -> impl PinInit<Self> {
+        pin_init!(Self {
+            arrivals <- SpinLockBh::new(kernel::new_spinlock!(Fifo::new(), "Inbox::arrivals")),
+            has_mail: Atomic::new(false),
+        })
+    }
+
+    #[inline]
+    pub(super) fn has_mail(&self) -> bool {
+        self.has_mail.load(Relaxed)
+    }
+
+    /// Adds an arrival, and says whether there was room.
+    pub(super) fn post(&self, arrival: Arrival, device: &Arc<Device>, bh: &Bh) -> bool {
+        let charge = Charge(device.clone(), arrival.size());
+        let waiting = device.waiting_bytes.fetch_add(charge.1, Relaxed);
+        let mut arrivals = self.arrivals.lock(bh);
+        self.has_mail.store(true, Relaxed);
+        (arrivals.is_empty() || waiting < MAX_DEVICE_BYTES)
+            && arrivals.make_room(MAX_BUFFERS)
+            && arrivals.push((arrival, charge)).is_ok()
+    }
+
+    #[inline]
+    pub(super) fn take(&self, bh: &Bh) -> Option<Arrival> {
+        if !self.has_mail() {
+            return None;
+        }
+        let mut arrivals = self.arrivals.lock(bh);
+        self.has_mail.store(arrivals.len() > 1, Relaxed);
+        arrivals.pop().map(|(arrival, _)| arrival)
+    }
+
+    pub(super) fn clear(&self, bh: &Bh) {
+        *self.arrivals.lock(bh) = Fifo::new();
+    }
+}
