@@ -69,6 +69,7 @@ on a tc qdisc delete dev veth_a root
 
 heading "DIM: unmodified perftest takes fewer events under load, and is as quick when idle"
 for setting in N Y; do
+	singly
 	user_dim "$setting"
 	echo "user_dim=$setting"
 	raised=$(counter rdma_b cq_events) completions=$(counter rdma_b cq_completions)

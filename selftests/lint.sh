@@ -35,6 +35,10 @@ clippy-kernel)
 	virtme-config/kernel.sh debug
 	make -s -j"$(nproc)" KDIR="$CACHE/debug" BUILD=build/clippy CLIPPY=1 KRUSTFLAGS=-Dwarnings modules
 	;;
+panics)
+	virtme-config/modules.sh stock
+	selftests/panics.py build/stock/roxide.ko
+	;;
 shellcheck)
 	sources -name '*.sh' | xargs shellcheck -x .ci/run
 	;;
@@ -44,7 +48,7 @@ ruff)
 	;;
 mypy)
 	# Debian's matplotlib has no type information.
-	mypy --strict --ignore-missing-imports --cache-dir build/mypy selftests/bench/*.py
+	mypy --strict --ignore-missing-imports --cache-dir build/mypy selftests/*.py selftests/bench/*.py
 	;;
 spdx)
 	missing=$(sources ! -name LICENSE ! -name Cargo.lock ! -name '*.png' ! -name '*.ko' |

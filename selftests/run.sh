@@ -8,7 +8,7 @@
 source "$(dirname "$0")/../virtme-config/lib.sh"
 cd "$CHECKOUT"
 
-LINTS=(spdx rustfmt shellcheck ruff mypy clippy-host clippy-fuzz clippy-kernel)
+LINTS=(spdx rustfmt shellcheck ruff mypy clippy-host clippy-fuzz clippy-kernel panics)
 # An emulated debug kernel is too slow to run every suite. KERNEL overrides these.
 DEBUG_SUITES=(pingpong reload lifetimes kmemleak)
 COUNTED_SUITES=(dim tuning)

@@ -11,6 +11,10 @@ kernel=$1
 shift
 "$CHECKOUT/virtme-config/kernel.sh" "$kernel"
 
+mkdir -p "$CHECKOUT/build"
+exec {lock}>"$CHECKOUT/build/$kernel.lock"
+flock "$lock"
+
 flags=(KDIR="$CACHE/$kernel" BUILD="build/$kernel")
 [[ $kernel != stock ]] || flags+=(CC=x86_64-linux-gnu-gcc-14 KERNELRELEASE="$(</etc/stock-kernel)")
 echo "roxide: building the module for the $kernel kernel" >&2
@@ -19,7 +23,8 @@ make -s -j"$(nproc)" -C "$CHECKOUT" "${flags[@]}" "$@" modules >&2
 # A guest reads its modules uncached over 9p, so it gets them without debug information.
 mkdir -p "$CHECKOUT/build/$kernel/modules"
 for module in "$CHECKOUT/build/$kernel"/*.ko; do
-	strip --strip-debug -o "$CHECKOUT/build/$kernel/modules/${module##*/}" "$module"
+	stripped=$CHECKOUT/build/$kernel/modules/${module##*/}
+	[[ $stripped -nt $module ]] || strip --strip-debug -o "$stripped" "$module"
 done
 
 "$CHECKOUT/virtme-config/provider.sh"

@@ -24,6 +24,9 @@ step rdma-core "$version" "fetching the source of rdma-core $version" fetch
 
 echo "roxide: building the provider" >&2
 cd "$CHECKOUT"
+mkdir -p "$OUTPUT"
+exec {lock}>"$OUTPUT.lock"
+flock "$lock"
 drivers/provider/build.sh "$SOURCE" "$OUTPUT"
 
 RDMA_CORE_BINDINGS=$OUTPUT/bindings.rs cargo rustc --quiet --locked --profile provider \

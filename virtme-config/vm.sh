@@ -96,11 +96,12 @@ command=$(printf '%q ' "$CHECKOUT/virtme-config/guest.sh" "$@")
 status=0
 timeout --kill-after=10 "$TIMEOUT" "${virtme[@]}" --script-sh "$command" \
 	--qemu-opts "${qemu[@]}" </dev/null 2>&1 | cat || status=$?
-cp "$scratch/kernel.log" "$CHECKOUT/build/$KERNEL/kernel.log"
+: "${KERNEL_LOG:=build/$KERNEL/kernel.log}"
+cp "$scratch/kernel.log" "$CHECKOUT/$KERNEL_LOG"
 
 if grep -aqE "$REPORTS" "$scratch/kernel.log"; then
 	grep -aE -m 1 -A 80 "$REPORTS" "$scratch/kernel.log" >&2
-	die "the kernel reported a bug; its log is build/$KERNEL/kernel.log"
+	die "the kernel reported a bug; its log is $KERNEL_LOG"
 fi
 case $status in
 0) ;;

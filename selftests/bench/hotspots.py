@@ -12,7 +12,10 @@ from bisect import bisect
 from collections import Counter
 from pathlib import Path
 
-SHOWN = 70
+SHOWN = 50
+
+# The idle task, and the programs that set a case up.
+BYSTANDERS = {"swapper", "bash", "ip", "modprobe", "nvme", "perf", "rdma", "ss"}
 
 
 def output_of(*command: str, text: str | None = None) -> str:
@@ -32,7 +35,9 @@ def main() -> None:
 
     for case in sys.argv[2:]:
         data = str(results / f"{case}.perf")
-        samples = output_of("perf", "script", "--force", "-i", data, "-F", "ip").split()
+        script = output_of("perf", "script", "--force", "-i", data, "-F", "comm,ip")
+        taken = (line.split() for line in script.splitlines())
+        samples = [words[-1] for words in taken if words[0] not in BYSTANDERS]
         places = (bisect(starts, int(sample, 16)) for sample in samples)
         hits = Counter(symbols[place - 1][1] if place else "(user)" for place in places)
         rows = (

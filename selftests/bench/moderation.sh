@@ -36,6 +36,7 @@ kernel() {
 }
 
 two_hosts roxide roxide
+singly
 user off as_created
 user fixed with_fixed_moderation
 user_dim Y

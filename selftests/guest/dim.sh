@@ -94,6 +94,7 @@ kernel_cq_is_left_alone() {
 begin
 [[ $DRIVER != rxe ]] || skip_suite "rxe has no moderation"
 two_hosts "$DRIVER" "$DRIVER"
+singly
 check "a user CQ's profile climbs under load and falls afterwards" user_cq_follows_the_load
 check "user CQs are left alone by default" user_cq_is_left_alone
 check "modify_cq takes a user CQ out of DIM" explicit_setting_wins

@@ -28,6 +28,7 @@ cq_declines_dim() {
 begin_features
 (($(nproc) == 1)) || skip_suite "it needs counted mode"
 two_hosts roxide roxide
+singly
 check "a CQ can ask for DIM while user_dim is off" cq_asks_for_dim
 check "a CQ can decline DIM while user_dim is on" cq_declines_dim
 direct verbs "counted" 4 a b 'watcher.*'

@@ -38,3 +38,10 @@ prompt_perftest() {
 	server_is tcp_listening "$2" "$TOOL_PORT"
 	client "$1" "${@:3}" -F -d "rdma_$1" -x "$(gid_index "rdma_$1" "${IPV4[$1]}")" "${IPV4[$2]}"
 }
+
+# singly: until the caller ends, each doorbell sends. Otherwise a burst's
+# completions come together, and leave moderation nothing to gather.
+singly() {
+	echo N >/sys/module/roxide/parameters/coalesce
+	defer sh -c 'echo Y >/sys/module/roxide/parameters/coalesce'
+}
