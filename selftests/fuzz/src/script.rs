@@ -66,6 +66,8 @@ impl Script<'_> {
         let (retry_count, rnr_retry) = (choices.pick(&[7, 1, 0]), choices.pick(&[7, 1, 0]));
         let (budget, batch) = (choices.pick(&[128, 1, 3]), choices.pick(&[64, 1]));
         let (depth, burst) = (choices.pick(&[256, 2]), choices.pick(&[64, 1, 2]));
+        let (followers, directness) = (choices.pick(&[63, 0]), choices.pick(&[0.0, 0.0, 1.0, 0.7]));
+        let longest_run = choices.pick(&[64, 1, 2]);
         let shared_receives = choices.pick(&[false, true]);
         let state = choices.seldom(State::ReadyToSend, &[State::Init, State::ReadyToReceive]);
         for side in [A, B] {
@@ -75,8 +77,9 @@ impl Script<'_> {
             (attributes.retry_count, attributes.rnr_retry) = (retry_count, rnr_retry);
             (attributes.max_rd_atomic, attributes.min_rnr_timer) = (reads, 16);
             end.qp.set_reply_slots(vec![Reply::default(); slots]);
-            (end.budget, end.batch) = (budget, batch);
+            (end.budget, end.batch, end.longest_run) = (budget, batch, longest_run);
             (end.host.depth, end.host.nic.max_packets) = (depth, burst);
+            (end.host.nic.max_followers, end.host.nic.directness) = (followers, directness);
             end.host.shared_receives = shared_receives;
         }
         self.pair[B].set_state(state);

@@ -5,6 +5,7 @@
 use crate::memory::{Effect, Pager, Region, ALL_RIGHTS, KEY, MEMORY};
 use crate::nic::Nic;
 use crate::work::{pattern, Work};
+use crate::Endpoint;
 use fastrand::Rng;
 use roce::{Event, Incident, Observer, Operation, Queues, Received, Request, Status};
 use std::collections::VecDeque;
@@ -46,6 +47,10 @@ pub struct Machine {
     pub regions: Vec<Region>,
     pub pager: Pager,
     pub nic: Nic,
+    /// The peer, during a turn in which trains may be handed to it whole.
+    pub(crate) neighbour: Option<Box<Endpoint>>,
+    /// The payload of the train that is being handed to this machine.
+    pub(crate) lent: Option<Vec<u8>>,
 
     pub done: Vec<Done>,
     pub deliveries: Vec<Delivery>,
@@ -77,6 +82,8 @@ impl Machine {
             regions: vec![Region::new(KEY, ALL_RIGHTS)],
             pager: Pager::default(),
             nic: Nic::new(side),
+            neighbour: None,
+            lent: None,
             done: Vec::new(),
             deliveries: Vec::new(),
             effects: Vec::new(),

@@ -5,6 +5,7 @@
 use crate::Machine;
 use roce::wire::{Atomic, Remote};
 use roce::{Access, Data, Fault, Instant, Key, Memory, Operation, Status};
+use std::borrow::Cow;
 use std::ops::Range;
 
 /// The size of a machine's memory, which starts at address zero.
@@ -65,6 +66,16 @@ impl Machine {
         Ok(())
     }
 
+    fn bytes<'a>(&mut self, data: Data<'a>) -> Cow<'a, [u8]> {
+        let bytes: Cow<[u8]> = match data {
+            Data::Bytes(bytes) => bytes.into(),
+            Data::Spaced(payloads) => Vec::from_iter(payloads).concat().into(),
+            Data::Lent(_) => self.lent.take().expect("nothing is lent").into(),
+        };
+        assert_eq!(bytes.len(), data.length() as usize);
+        bytes
+    }
+
     pub(crate) fn reach(&mut self, range: Remote, wanted: Access) -> Result<Range<usize>, Fault> {
         let end = range.address.saturating_add(range.length.into());
         let open = (self.regions.iter()).any(|r| r.key == range.key && r.rights.allows(wanted));
@@ -81,20 +92,13 @@ fn remote(key: Key, address: u64, length: usize) -> Remote {
     }
 }
 
-fn bytes(data: Data<'_>) -> &[u8] {
-    match data {
-        Data::Bytes(bytes) => bytes,
-        _ => unreachable!("packets are offered one by one"),
-    }
-}
-
 impl Memory for Machine {
     fn check_remote(&mut self, range: Remote, wanted: Access) -> Result<(), Fault> {
         self.reach(range, wanted).map(drop)
     }
 
     fn write_remote(&mut self, key: Key, address: u64, data: Data<'_>) -> Result<(), Fault> {
-        let data = bytes(data);
+        let data = &*self.bytes(data);
         let range = self.reach(remote(key, address, data.len()), Access::REMOTE_WRITE)?;
         self.memory[range].copy_from_slice(data);
         self.effects.extend(Effect::stores(address, data));
@@ -130,7 +134,7 @@ impl Memory for Machine {
     }
 
     fn write_receive(&mut self, offset: u32, data: Data<'_>) -> Result<(), Fault> {
-        let data = bytes(data);
+        let data = &*self.bytes(data);
         self.touch(self.held.as_ref().expect("no receive is held").denied)?;
         let (held, offset) = (self.held.as_mut().unwrap(), offset as usize);
         assert!(offset <= held.filled, "a receive has a hole");
@@ -140,7 +144,7 @@ impl Memory for Machine {
     }
 
     fn write_response(&mut self, offset: u32, data: Data<'_>) -> Result<(), Fault> {
-        let data = bytes(data);
+        let data = &*self.bytes(data);
         self.touch(self.requests[0].denied)?;
         let work = &mut self.requests[0];
         assert!(matches!(

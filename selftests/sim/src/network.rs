@@ -73,7 +73,7 @@ impl Network {
             header: Packet::parse(&frame.bytes).unwrap().header,
             bytes: frame.bytes.clone(),
         };
-        if !(self.lose)(&seen) {
+        if !frame.has_arrived && !(self.lose)(&seen) {
             if self.befalls(now, self.weather.duplication) {
                 self.duplicated.push(self.capture.len());
                 self.launch(from, now, frame.clone());
@@ -104,6 +104,10 @@ impl Network {
         self.launched += 1;
         let place = (arrival, self.launched);
         self.flying.insert(place, (1 - from, frame));
+    }
+
+    pub(crate) fn carries_from(&self, side: usize) -> bool {
+        self.flying.values().any(|(to, _)| *to != side)
     }
 
     pub(crate) fn next_arrival(&self) -> Option<Instant> {

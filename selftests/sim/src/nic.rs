@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Turns trains into frames as segmentation offload would, checking each burst on the way.
+//! Turns trains into frames as segmentation offload would, checking each burst on the way, or
+//! hands them to the peer whole as between two QPs of one device.
 
 use crate::Machine;
 use roce::wire::icrc::Icrc;
-use roce::wire::{Packet, Source, Train, UDP_PORT};
+use roce::wire::{Burst, Outgoing, Packet, Source, Train, UDP_PORT};
 use roce::{Access, Fault, Instant, Unsent, Wire};
 
 /// Continues a CRC-32 as the kernel's `crc32_le` does.
@@ -21,6 +22,8 @@ pub struct Frame {
     headers: [u8; 28],
     /// From the BTH to the ICRC.
     pub bytes: Vec<u8>,
+    /// Whether its train was handed over whole, so that it is only for the capture.
+    pub(crate) has_arrived: bool,
 }
 
 impl Frame {
@@ -29,17 +32,29 @@ impl Frame {
     }
 }
 
+/// Packets, and the payload of them all.
+struct Cargo {
+    packets: Vec<Outgoing>,
+    data: Vec<u8>,
+}
+
 pub struct Nic {
     side: u8,
     id: u16,
     pub max_packets: u32,
     pub max_bytes: usize,
+    /// The most requests that can share a burst with the one before them.
+    pub max_followers: u32,
+    /// The chance that a train is offered whole, when it would overtake nothing.
+    pub directness: f32,
     /// The chance that the queue is full.
     pub congestion: f32,
     /// The queue is full until this time.
     pub stopped_until: Instant,
     /// The packets in each burst sent.
     pub bursts: Vec<u32>,
+    /// And in each train that was taken whole.
+    pub wholes: Vec<u32>,
     pub(crate) now: Instant,
     pub(crate) queue: Vec<Frame>,
 }
@@ -51,9 +66,12 @@ impl Nic {
             id: 0,
             max_packets: 64,
             max_bytes: 65_000,
+            max_followers: 0,
+            directness: 0.0,
             congestion: 0.0,
             stopped_until: Instant(0),
             bursts: Vec::new(),
+            wholes: Vec::new(),
             now: Instant(0),
             queue: Vec::new(),
         }
@@ -69,6 +87,56 @@ impl Nic {
         headers[20] = 0xc0;
         headers[22..24].copy_from_slice(&UDP_PORT.to_be_bytes());
         headers
+    }
+
+    /// Lays packets out in one buffer as a driver would, and gives where each ends.
+    fn lay_out(&self, cargo: &Cargo) -> (Vec<u8>, Vec<usize>) {
+        let mut icrc = Icrc::new(&self.headers(), crc32).unwrap();
+        let (mut data, mut aggregate, mut ends) = (&cargo.data[..], Vec::new(), Vec::new());
+        for packet in &cargo.packets {
+            let start = aggregate.len();
+            let payload;
+            (payload, data) = data.split_at(packet.payload as usize);
+            aggregate.extend([packet.headers(), payload, packet.pad()].concat());
+            aggregate.extend(icrc.next(&aggregate[start..]).unwrap());
+            assert_eq!(Packet::parse(&aggregate[start..]).unwrap().payload, payload);
+            ends.push(aggregate.len());
+        }
+        (aggregate, ends)
+    }
+
+    fn enqueue(&mut self, bytes: &[u8], has_arrived: bool) {
+        let frame = Frame {
+            headers: self.headers(),
+            bytes: bytes.to_vec(),
+            has_arrived,
+        };
+        assert!(frame.is_intact());
+        self.queue.push(frame);
+        self.id = self.id.wrapping_add(1);
+    }
+
+    fn send(&mut self, burst: Burst, cargo: &Cargo) -> u32 {
+        let (aggregate, ends) = self.lay_out(cargo);
+        let cuts = (1..=burst.packets as usize).map(|nth| burst.bytes.min(nth * burst.segment));
+        assert!(cuts.eq(ends), "offload would cut it elsewhere");
+        assert_eq!(aggregate.len(), burst.bytes);
+        assert!(burst.packets <= self.max_packets.max(1));
+        assert!(burst.packets == 1 || burst.bytes <= self.max_bytes);
+        for segment in aggregate.chunks(burst.segment) {
+            self.enqueue(segment, false);
+        }
+        self.bursts.push(burst.packets);
+        burst.packets
+    }
+
+    fn record_whole(&mut self, train: &Train, cargo: &Cargo) {
+        let (aggregate, ends) = self.lay_out(cargo);
+        assert_eq!(aggregate.len(), train.wire_bytes());
+        for (start, end) in [0].iter().chain(&ends).zip(&ends) {
+            self.enqueue(&aggregate[*start..*end], true);
+        }
+        self.wholes.push(train.count());
     }
 }
 
@@ -88,49 +156,75 @@ impl Machine {
         };
         Ok(bytes[..length as usize].to_vec())
     }
+
+    /// The first `count` packets of a train.
+    fn load(&mut self, train: &Train, count: u32) -> Result<Cargo, Fault> {
+        let packet = |index| {
+            let packet = train.packet(index).expect("the burst outruns its train");
+            if let Some((headers, payload)) = train.middle(index) {
+                assert_eq!((&headers[..], payload), (packet.headers(), packet.payload));
+            }
+            packet
+        };
+        let packets: Vec<_> = (0..count).map(packet).collect();
+        let length = packets.iter().map(|packet| packet.payload).sum();
+        let data = self.gather(train.source(), length)?;
+        Ok(Cargo { packets, data })
+    }
+
+    /// A train and all its followers, unless one of them has a fault.
+    fn load_convoy(&mut self, mut train: Train) -> Option<Cargo> {
+        let mut convoy = self.load(&train, 1).ok()?;
+        while let Some(index) = train.next_follower() {
+            assert!((index as usize) < self.fetched, "it has not been fetched");
+            train.pass_to(&self.requests[index as usize].request);
+            let cargo = self.load(&train, 1).ok()?;
+            convoy.packets.extend(cargo.packets);
+            convoy.data.extend(cargo.data);
+        }
+        Some(convoy)
+    }
+
+    /// Offers the peer a train whole, and says whether it took it.
+    fn hand_over(&mut self, train: &Train) -> Result<bool, Fault> {
+        let would_overtake = || self.nic.queue.iter().any(|frame| !frame.has_arrived);
+        if self.neighbour.is_none() || would_overtake() || self.rng.f32() >= self.nic.directness {
+            return Ok(false);
+        }
+        let cargo = self.load(train, train.count())?;
+        assert_eq!(cargo.data.len(), train.payload() as usize);
+        let peer = self.neighbour.as_mut().unwrap();
+        let is_taken = peer.offer(self.nic.now, train, cargo.data.clone());
+        if is_taken {
+            self.nic.record_whole(train, &cargo);
+        }
+        Ok(is_taken)
+    }
 }
 
 impl Wire for Machine {
+    fn room_behind(&self, train: &Train) -> u32 {
+        let nic = &self.nic;
+        let room = (nic.max_bytes / train.wire_bytes()).min(nic.max_packets as usize);
+        (room as u32).saturating_sub(1).min(nic.max_followers)
+    }
+
     fn transmit(&mut self, train: &Train) -> Result<u32, Unsent> {
         self.calls += 1;
         if self.nic.now < self.nic.stopped_until || self.rng.f32() < self.nic.congestion {
             return Err(Unsent::Busy);
         }
+        if self.hand_over(train).map_err(Unsent::Fault)? {
+            return Ok(train.count());
+        }
+        if train.followers() != 0 {
+            if let Some(convoy) = self.load_convoy(*train) {
+                return Ok(self.nic.send(train.convoy(), &convoy));
+            }
+        }
         let burst = train.burst(self.nic.max_packets, self.nic.max_bytes);
-        let packets: Vec<_> = (0..burst.packets)
-            .map(|index| train.packet(index).expect("the burst outruns its train"))
-            .collect();
-        let length = packets.iter().map(|packet| packet.payload).sum();
-        let data = self.gather(train.source(), length).map_err(Unsent::Fault)?;
-
-        let nic = &mut self.nic;
-        let mut icrc = Icrc::new(&nic.headers(), crc32).unwrap();
-        let mut data = &data[..];
-        let mut aggregate = Vec::new();
-        for packet in &packets {
-            let start = aggregate.len();
-            assert_eq!(start % burst.segment, 0, "a short packet is not the last");
-            let payload;
-            (payload, data) = data.split_at(packet.payload as usize);
-            aggregate.extend([packet.headers(), payload, packet.pad()].concat());
-            aggregate.extend(icrc.next(&aggregate[start..]).unwrap());
-            assert!(aggregate.len() - start <= burst.segment);
-            assert_eq!(Packet::parse(&aggregate[start..]).unwrap().payload, payload);
-        }
-        assert_eq!(aggregate.len(), burst.bytes);
-        assert!(burst.packets <= nic.max_packets.max(1));
-        assert!(burst.packets == 1 || burst.bytes <= nic.max_bytes);
-
-        for segment in aggregate.chunks(burst.segment) {
-            let frame = Frame {
-                headers: nic.headers(),
-                bytes: segment.to_vec(),
-            };
-            assert!(frame.is_intact());
-            nic.queue.push(frame);
-            nic.id = nic.id.wrapping_add(1);
-        }
-        nic.bursts.push(burst.packets);
-        Ok(burst.packets)
+        let cargo = self.load(train, burst.packets).map_err(Unsent::Fault)?;
+        assert_eq!(cargo.data.len(), burst.payload as usize);
+        Ok(self.nic.send(burst, &cargo))
     }
 }

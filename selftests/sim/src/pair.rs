@@ -23,7 +23,8 @@ pub struct Pair {
     /// request may then fail however unlucky the seed.
     pub merciful: bool,
     transport: Transport,
-    ends: [Endpoint; 2],
+    /// One is lent to the other during that one's turn.
+    ends: [Option<Box<Endpoint>>; 2],
     timeouts: [usize; 2],
 }
 
@@ -35,7 +36,7 @@ impl Pair {
             network: Network::new(0),
             merciful: false,
             transport,
-            ends: [A, B].map(|side| Endpoint::new(transport, side, 0)),
+            ends: [A, B].map(|side| Some(Box::new(Endpoint::new(transport, side, 0)))),
             timeouts: [0; 2],
         };
         pair.reconnect(0, [Psn::new(0); 2]);
@@ -111,7 +112,7 @@ impl Pair {
 
     fn run_until(&mut self, end: Instant) {
         for _ in 0..TURN_LIMIT {
-            let [a, b] = self.ends.each_ref().map(|end| end.next_turn(self.now));
+            let [a, b] = [A, B].map(|side| self[side].next_turn(self.now));
             let times = [a, b, self.network.next_arrival()];
             match times.into_iter().flatten().min() {
                 Some(next) if next <= end => self.now = self.now.max(next),
@@ -130,9 +131,14 @@ impl Pair {
     }
 
     fn take_turn(&mut self, side: usize) {
-        let end = &mut self.ends[side];
+        let [a, b] = &mut self.ends;
+        let (end, peer) = if side == A { (a, b) } else { (b, a) };
+        let end = end.as_mut().unwrap();
         let noted = end.host.incidents.len();
+        end.host.neighbour =
+            peer.take_if(|_| end.host.nic.directness > 0.0 && !self.network.carries_from(side));
         end.take_turn(self.now);
+        *peer = peer.take().or(end.host.neighbour.take());
         if self.merciful && end.host.incidents[noted..].contains(&Incident::AckTimeout) {
             self.timeouts[side] += 1;
             if self.timeouts[side] % 3 == 0 {
@@ -149,12 +155,12 @@ impl Index<usize> for Pair {
     type Output = Endpoint;
 
     fn index(&self, side: usize) -> &Endpoint {
-        &self.ends[side]
+        self.ends[side].as_ref().unwrap()
     }
 }
 
 impl IndexMut<usize> for Pair {
     fn index_mut(&mut self, side: usize) -> &mut Endpoint {
-        &mut self.ends[side]
+        self.ends[side].as_mut().unwrap()
     }
 }

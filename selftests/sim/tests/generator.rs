@@ -43,15 +43,19 @@ pub fn vary(rng: &mut Rng, pair: &mut Pair) -> Mtu {
         reordering: chance(),
         corruption: chance(),
     };
+    let directness = pick(rng, &[0.0, 0.0, 0.0, 0.7, 1.0]);
     pair.network.latency = rng.u64(US..50 * US);
     for side in [A, B] {
         let end = &mut pair[side];
         end.qp.attributes_mut().mtu = mtu;
         end.budget = pick(rng, &[1, 2, 7, 64, 1024]);
         end.batch = pick(rng, &[1, 3, 64, usize::MAX]);
+        end.longest_run = pick(rng, &[1, 2, 64, 64]);
         end.host.depth = pick(rng, &[1, 3, 256, 256]);
         end.host.nic.max_packets = pick(rng, &[0, 1, 2, 5, 64]);
         end.host.nic.max_bytes = pick(rng, &[0, 1000, 9000, 65_000]);
+        end.host.nic.max_followers = pick(rng, &[0, 2, 63, 63]);
+        end.host.nic.directness = directness;
         end.host.nic.congestion = pick(rng, &[0.0, 0.0, 0.02, 0.2]);
         end.host.pager.absence = pick(rng, &[0.0, 0.0, 0.02, 0.1]);
     }
@@ -97,15 +101,15 @@ pub fn reliable_work(rng: &mut Rng, mtu: Mtu, model: &Model) -> Work {
     season(rng, work)
 }
 
-/// SENDs or WRITEs of one packet and one size, as in a test of message rate, with an odd one now
+/// Small SENDs, WRITEs or READs of one size, as in a test of message rate, with an odd one now
 /// and then. Some runs are longer than the window.
 pub fn run_of_small_messages(rng: &mut Rng, mtu: Mtu) -> Vec<Work> {
     let kind = |rng: &mut Rng| {
         let length = pick(rng, &[0, 1, 2, 8, 61, 64, 64, mtu.bytes()]);
-        let work = if rng.bool() {
-            send(length)
-        } else {
-            write(rng.u64(..1024), length)
+        let work = match rng.u32(..5) {
+            0 => return read(rng.u64(..1024), length + pick(rng, &[0, mtu.bytes()])),
+            1 | 2 => send(length),
+            _ => write(rng.u64(..1024), length),
         };
         work.with(immediate(rng))
     };

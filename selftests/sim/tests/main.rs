@@ -13,6 +13,7 @@ mod unreliable_schedules;
 mod flow;
 mod recovery;
 mod refusals;
+mod shortcuts;
 mod states;
 mod unreliable;
 mod wire;

@@ -7,7 +7,7 @@ use roce::wire::{Kind, Syndrome, Trailer};
 use roce::Status::*;
 use roce::{Incident, Instant, State};
 use sim::work::*;
-use sim::{Effect, A, B, MS, US};
+use sim::{Effect, Pair, A, B, MS, US};
 
 #[test]
 fn an_atomic_whose_ack_is_lost_runs_once() {
@@ -100,6 +100,39 @@ fn progress_restores_the_retries() {
         perform(&mut pair, [write(0, 1)]);
     }
     assert_eq!(pair[A].host.statuses(), [Success; 3]);
+}
+
+/// A pair whose path has just lost a packet, with an ACK timeout of 67 ms.
+fn after_a_loss() -> Pair {
+    let mut pair = rc();
+    pair[A].qp.attributes_mut().timeout = 14;
+    pair.network.lose_once(|_| true);
+    perform(&mut pair, [write(0, 600)]);
+    pair
+}
+
+#[test]
+fn a_lost_tail_is_sent_again_early_only_soon_after_another_loss() {
+    for (pause, early_retries) in [(0, 1), (2000 * MS, 0)] {
+        let mut pair = after_a_loss();
+        pair.run_for(pause);
+        pair.network.lose_once(|_| true);
+        pair[A].post([write(0, 1)]);
+        pair.run_for(MS);
+        assert_eq!(pair[A].host.count(Incident::EarlyRetry), early_retries);
+        assert_eq!(pair[A].host.done.len(), 1 + early_retries);
+    }
+}
+
+#[test]
+fn early_retries_do_not_change_when_a_dead_peer_is_given_up() {
+    let mut pair = after_a_loss();
+    let start = pair.now;
+    pair.network.lose = Box::new(|_| true);
+    perform(&mut pair, [write(0, 1)]);
+    assert_eq!(pair[A].host.statuses(), [Success, RetryExceeded]);
+    assert_eq!(pair[A].host.count(Incident::EarlyRetry), 3);
+    assert!(pair.now.since(start).abs_diff(8 * (4096 << 14)) < US);
 }
 
 #[test]

@@ -173,8 +173,8 @@ fn a_retried_read_whose_region_has_gone_fails_and_gets_no_data() {
     pair.run_for(MS);
     pair[B].host.regions.clear();
     pair.settle();
-    let statuses = pair[A].host.statuses();
-    assert!(matches!(statuses[..], [RemoteAccess | RetryExceeded]));
+    assert_eq!(pair[A].host.statuses(), [RemoteAccess]);
+    assert_eq!(pair[A].host.count(Incident::AckTimeout), 1);
     assert_eq!(pair[A].host.done[0].buffer, pattern(0, 8));
 }
 
