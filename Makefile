@@ -3,6 +3,11 @@
 KDIR ?= /lib/modules/$(shell uname -r)/build
 KERNEL ?= stock
 BUILD ?= build/host
+METADATA ?= build/metadata
+
+# The module must be compiled by the kind of compiler that the kernel was.
+compiler = $(if $(LLVM),,$(if $(shell grep -s '^CONFIG_CC_IS_CLANG=y' '$(KDIR)/.config'),CC=clang))
+kbuild = packaging/build-module.sh '$(KDIR)' '$(BUILD)' '$(METADATA)' $(compiler)
 
 # Runs a command in the test bed's Debian root, where this folder is /roxide.
 enter := virtme-config/enter.sh
@@ -16,12 +21,10 @@ MAKEFLAGS += --no-print-directory
 all: modules
 	cp $(BUILD)/*.ko .
 
-# The module must be compiled by the kind of compiler that the kernel was.
-modules: compiler = $(if $(LLVM),,$(if $(shell grep -s '^CONFIG_CC_IS_CLANG=y' '$(KDIR)/.config'),CC=clang))
 modules:
-	@virtme-config/check-tree.sh '$(KDIR)'
-	@mkdir -p $(BUILD)
-	$(MAKE) -C '$(KDIR)' M='$(CURDIR)' MO='$(abspath $(BUILD))' $(compiler) TEST_MODULES=1 modules
+	+@$(kbuild) TEST_MODULES=1
+
+include packaging/install.mk
 
 guest-modules:
 	@$(enter) virtme-config/modules.sh '$(KERNEL)'
@@ -30,9 +33,11 @@ vm: guest-modules
 ifdef SCRIPT
 	@test -f '$(SCRIPT)' || { echo "roxide: there is no script $(SCRIPT)" >&2; exit 1; }
 	@script=$$(realpath '$(SCRIPT)') && \
-		$(enter) --share "$${script%/*}/" $(guest) "/mnt/share/$${script##*/}"
+		$(enter) --share "$${script%/*}/" --packages '$(PACKAGES)' $(guest) \
+		$(if $(HOSTS),/roxide/virtme-config/ci-guest.sh '$(HOSTS)' bash) "/mnt/share/$${script##*/}"
 else
-	@$(enter) $(guest)
+	@test -z '$(HOSTS)' || { echo "roxide: HOSTS needs a SCRIPT" >&2; exit 1; }
+	@$(enter) --packages '$(PACKAGES)' $(guest)
 endif
 
 demo: COUNTED ?= 1
@@ -63,14 +68,18 @@ clean:
 	rm -rf build ./*.ko
 
 help:
-	@echo 'make [KDIR=tree]  build roxide.ko for a prepared, Rust-enabled Linux 7.3 tree'
+	@echo 'make [KDIR=tree]  build roxide.ko for a Rust-enabled Linux 7.3, from its tree or headers'
+	@echo 'make install      install the module and the provider [KDIR=] [PREFIX=] [DESTDIR=]'
+	@echo 'make uninstall    remove them'
+	@echo 'make deb          build Debian packages of them in build/deb'
 	@echo 'make demo         move data between two namespaces in a virtual machine'
 	@echo 'make test         run the linters and every test; TESTS="name ..." picks some'
 	@echo 'make test-host    run only the tests that need no virtual machine'
+	@echo 'make test-install the long form of the tests of installation'
 	@echo 'make soak         the long form of the fault, teardown and fuzz tests'
 	@echo 'make bench        compare with rxe; FILTER=regex picks cases'
 	@echo 'make profile      show where the time goes in a benchmark; CASE=name picks it'
 	@echo 'make vm           a shell in the virtual machine, or with SCRIPT=file run that there'
 	@echo '                  [KERNEL=stock|debug] [COUNTED=1] [TIMEOUT=seconds] [NICS=1]'
-	@echo '                  [PROVIDER=stock|roxide]'
+	@echo '                  [PROVIDER=stock|roxide] [HOSTS=1|2] [PACKAGES="name ..."]'
 	@echo 'make clean        remove what was built here, but not the cache'

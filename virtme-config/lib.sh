@@ -1,12 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck shell=bash
-# Shared by the test bed's scripts, on the host and inside the root.
+# Shared by the test bed's scripts, on the host and inside the root, and by packaging/.
 
 set -euo pipefail
 
 # shellcheck disable=SC2034 # used by the scripts that source this file
 CHECKOUT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
-CACHE=${ROXIDE_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/roxide}
+CACHE=${ROXIDE_CACHE:-${XDG_CACHE_HOME:-${HOME-}/.cache}/roxide}
 # shellcheck disable=SC2034 # used by the scripts that source this file
 KERNEL_SERIES=7.3
 
@@ -43,7 +43,8 @@ with_progress() {
 	trap - INT TERM HUP
 	if ! wait "$job"; then
 		tail -n 30 "$log" >&2
-		die "this step failed: $title; its log is logs/${log##*/} in the cache"
+		[[ $log != "$CACHE"/* ]] || log="${log#"$CACHE"/} in the cache"
+		die "this step failed: $title; its log is $log"
 	fi
 }
 
@@ -66,4 +67,13 @@ step() {
 		echo "$key" >"$stamp"
 	fi
 	exec {lock}>&-
+}
+
+# mount_overlay LOWER DIR [ARCHIVE]: makes DIR/root a view of LOWER whose changes
+# stay in memory, in DIR/changes. They start as ARCHIVE, a copy of earlier ones.
+mount_overlay() {
+	mount -t tmpfs -o mode=755 overlay "$2"
+	mkdir "$2"/{changes,work,root}
+	[[ -z ${3-} ]] || tar -C "$2/changes" --xattrs --xattrs-include='*' --numeric-owner -xf "$3"
+	mount -t overlay -o "lowerdir=$1,upperdir=$2/changes,workdir=$2/work" overlay "$2/root"
 }

@@ -4,7 +4,7 @@
 # Says in one sentence why the module cannot be built against a kernel tree.
 
 # shellcheck source=virtme-config/lib.sh
-source "$(dirname "$0")/lib.sh"
+source "$(dirname "$0")/../virtme-config/lib.sh"
 
 tree=$1
 
@@ -13,7 +13,7 @@ has() {
 }
 
 [[ -f $tree/.config && -f $tree/include/config/kernel.release ]] ||
-	die "$tree is not a configured and prepared kernel tree; name one with KDIR="
+	die "$tree is not a configured and prepared kernel tree; install the kernel's headers, or name a tree with KDIR="
 release=$(<"$tree/include/config/kernel.release")
 [[ $release =~ ^${KERNEL_SERIES/./\\.}([^0-9]|$) ]] ||
 	die "$tree is Linux $release, and the module needs $KERNEL_SERIES"
@@ -21,8 +21,6 @@ for option in RUST MODULES 64BIT INFINIBAND_USER_ACCESS INFINIBAND_VIRT_DMA NET_
 	has $option || die "$tree is configured without CONFIG_$option"
 done
 ! has PREEMPT_RT || die "$tree is a PREEMPT_RT kernel, which the module does not support"
-[[ -f $tree/rust/libkernel.rmeta ]] ||
-	die "$tree lacks the kernel crate's metadata, as header packages do; Documentation/usage.md shows how to rebuild it"
 [[ -f $tree/Module.symvers ]] ||
 	die "$tree has no Module.symvers; build its modules, or copy the file from the kernel's header package"
 
