@@ -1,20 +1,44 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# chroot.sh ROOT CHECKOUT CACHE SHARE COMMAND...
+# chroot.sh [OPTION...] ROOT CHECKOUT CACHE COMMAND...
 # The half of enter.sh that runs in its own mount namespace.
+#   --share DIR, --work DIR  as for enter.sh
+#   --layer ARCHIVE          sees the root with these changes, and drops any others
+#   --save ARCHIVE           leaves the root as it is, and keeps COMMAND's changes there
 
-set -euo pipefail
+# shellcheck source=virtme-config/lib.sh
+source "$(dirname "$0")/lib.sh"
 
-root=$1 checkout=$2 cache=$3 share=$4
-shift 4
+share='' access='' layer='' save=''
+while [[ $1 == --* ]]; do
+	case $1 in
+	--share) share=$2 access=ro ;;
+	--work) share=$2 access=rw ;;
+	--layer) layer=$2 ;;
+	--save) save=$2 ;;
+	esac
+	shift 2
+done
+root=$1 checkout=$2 cache=$3
+shift 3
 
 mkdir -p "$root"/{roxide,cache,mnt/share}
+if [[ $layer$save ]]; then
+	overlay=$cache/overlay
+	mkdir -p "$overlay"
+	mount_overlay "$root" "$overlay" "$layer"
+	# The cache's stamps describe the index of modules, so there must be only one.
+	[[ $save ]] || mount --bind "$root/usr/lib/modules" "$overlay/root/usr/lib/modules"
+	root=$overlay/root
+else
+	mount --bind "$root" "$root" # unshare works inside only if / is a mount point
+fi
 mount --rbind /dev "$root/dev"
 mount --rbind /sys "$root/sys"
 mount -t proc proc "$root/proc"
 mount --bind "$checkout" "$root/roxide"
 mount --bind "$cache" "$root/cache"
-[[ -z $share ]] || mount --bind -o ro "$share" "$root/mnt/share"
+[[ -z $share ]] || mount --bind -o "$access" "$share" "$root/mnt/share"
 
 # copy_in FILE PATH: by a rename, since other commands may be using the root.
 copy_in() {
@@ -31,10 +55,15 @@ environment=(HOME=/root LANG=C.UTF-8 "TERM=${TERM:-dumb}" ROXIDE_CACHE=/cache
 bundle=${SSL_CERT_FILE:-/etc/ssl/certs/ca-certificates.crt}
 if [[ -f $bundle ]]; then
 	copy_in "$bundle" /etc/host-ca.crt
-	environment+=({CARGO_HTTP_CAINFO,PIP_CERT}"=/etc/host-ca.crt")
+	environment+=({CARGO_HTTP_CAINFO,PIP_CERT,SSL_CERT_FILE}"=/etc/host-ca.crt")
 fi
 for name in {http,https,no}_proxy {HTTP,HTTPS,NO}_PROXY; do
 	[[ -z ${!name-} ]] || environment+=("$name=${!name}")
 done
 
-exec chroot "$root" /usr/bin/env -i -C /roxide "${environment[@]}" "$@"
+command=(chroot "$root" /usr/bin/env -i -C /roxide "${environment[@]}" "$@")
+[[ $save ]] || exec "${command[@]}"
+"${command[@]}"
+tar -C "$overlay/changes" --xattrs --xattrs-include='*' --numeric-owner \
+	--exclude=./var/{cache/apt,lib/apt/lists} -cf "$save.new" .
+mv "$save.new" "$save"
