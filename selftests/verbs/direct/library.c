@@ -1,0 +1,92 @@
+// SPDX-License-Identifier: GPL-2.0
+/* What the library refuses: other versions and bad arguments. */
+#include <dlfcn.h>
+#include <infiniband/roxidedv.h>
+
+#include "fixture.h"
+
+/* If set, the version of the extension that the provider asks the module for. */
+static uint32_t forged_version;
+
+/* Stands before libibverbs' own. The version is the last word of the command. */
+int ibv_cmd_get_context(void *context, uint32_t *command, size_t size, void *response, size_t room)
+{
+	typeof(ibv_cmd_get_context) *real = dlsym(RTLD_NEXT, __func__);
+
+	if (forged_version)
+		command[size / sizeof(*command) - 1] = forged_version;
+	return real(context, command, size, response, room);
+}
+
+TEST(version_that_the_module_lacks_is_refused_and_explained)
+{
+	char message[256] = "", expected[256];
+	FILE *terminal = stderr;
+	int free_fd = dup(0);
+
+	close(free_fd);
+	stderr = MADE(fmemopen(message, sizeof(message), "w"));
+	forged_version = 99;
+	REFUSED(ibv_open_device(a->port->device), EPROTONOSUPPORT);
+	forged_version = 0;
+	fclose(stderr);
+	stderr = terminal;
+
+	note("it said: %s", message);
+	snprintf(expected, sizeof(expected),
+		 "roxide: %s: the provider has ABI version 99, but the module has versions 1 to 1;",
+		 a->port->device->name);
+	CHECK(strstr(message, expected));
+	CHECK_EQ(dup(0), free_fd);
+	MADE(ibv_open_device(a->port->device));
+}
+
+TEST(unknown_flags_are_refused)
+{
+	struct ibv_cq_init_attr_ex cq = { .cqe = 1 };
+	struct ibv_qp_init_attr_ex qp = {
+		.qp_type = IBV_QPT_RC, .send_cq = a->scq, .recv_cq = a->rcq,
+		.comp_mask = IBV_QP_INIT_ATTR_PD, .pd = a->pd,
+	};
+
+	REFUSED(roxidedv_create_cq(a->context, &cq, 1 << 9), EOPNOTSUPP);
+	REFUSED(roxidedv_create_qp(a->context, &qp, 1 << 9), EOPNOTSUPP);
+	MADE(roxidedv_create_cq(a->context, &cq, 0));
+	MADE(roxidedv_create_qp(a->context, &qp, 0));
+}
+
+TEST(structures_may_grow_but_not_shrink)
+{
+	struct {
+		struct roxidedv_ring ring;
+		uint64_t later;
+	} send = { .later = 1 }, receive = { .ring.slots = 1, .later = 1 };
+
+	create_srq(a, 1);
+	create_qp(a);
+	CHECK_EQ(roxidedv_get_qp_rings(a->qp, &send.ring, NULL, sizeof(send.ring) - 1), EINVAL);
+	MUST(roxidedv_get_qp_rings(a->qp, &send.ring, &receive.ring, sizeof(send)));
+	CHECK_EQ(send.ring.slots, query_qp(a).cap.max_send_wr + 1);
+	CHECK_EQ(send.ring.max_inline, query_qp(a).cap.max_inline_data);
+	CHECK(!send.later && !receive.later && !receive.ring.slots);
+}
+
+TEST(exposed_cq_is_polled_either_way_and_keeps_its_ring)
+{
+	struct roxidedv_ring ring;
+
+	a->scq = create_cq(a, 1);
+	connect_ends(a, b);
+	MUST(roxidedv_get_cq_ring(a->scq, &ring, sizeof(ring)));
+	CHECK_EQ(ibv_resize_cq(a->scq, 100), EBUSY);
+	for (int i = 0; i < 12; i++) {
+		post(a, IBV_WR_RDMA_WRITE, .id = i, .length = 0);
+		if (i % 3) {
+			expect_done(a, i, IBV_WC_RDMA_WRITE);
+			continue;
+		}
+		WAIT_UNTIL(roxidedv_peek_cqe(&ring));
+		CHECK_EQ(roxidedv_peek_cqe(&ring)->wr_id, i);
+		roxidedv_release_cqe(&ring);
+	}
+}
