@@ -47,7 +47,7 @@ demo: guest-modules
 
 test:
 	@$(enter) env KERNEL='$(if $(filter-out file,$(origin KERNEL)),$(KERNEL))' PROVIDER='$(PROVIDER)' \
-		selftests/run.sh $(TESTS)
+		JOBS='$(JOBS)' selftests/run.sh $(TESTS)
 
 test-host:
 	@$(enter) cargo test --locked --target-dir build/cargo

@@ -1,96 +1,98 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 # run.sh [NAME...]
-# `make test`: the linters, the host tests and the guest suites, or only those
-# named: `lint`, `host`, or a suite in selftests/guest. Runs inside the root.
+# `make test`: everything, or only what is named: `lint`, `host`, `install`, or a
+# suite in selftests/guest. Runs inside the root.
 
 # shellcheck source=virtme-config/lib.sh
 source "$(dirname "$0")/../virtme-config/lib.sh"
 cd "$CHECKOUT"
+# shellcheck source=selftests/jobs.sh
+source selftests/jobs.sh
 
-LINTS=(spdx rustfmt shellcheck ruff mypy clippy-host clippy-fuzz clippy-kernel panics)
-# An emulated debug kernel is too slow to run every suite. KERNEL overrides these.
-DEBUG_SUITES=(pingpong reload lifetimes kmemleak)
-COUNTED_SUITES=(dim tuning)
-
-LOG=$(mktemp)
-trap 'rm -f "$LOG"' EXIT
-passed=0 failed=0 skipped=0
+# The suites that share a boot. An emulated debug kernel is too slow to run them
+# all, and any that are not named here join `consumers`. KERNEL overrides this.
+declare -A BOOTS=(
+	[debug-tools]="tools wire"
+	[debug-faults]="faults teardown unwinding hostile misuse"
+	[debug-lifetimes]="pingpong reload lifetimes"
+	[verbs]="verbs provider timestamps extensions examples"
+	[links]="link removal netdevs addressing paths moderation large scale"
+	[counted]="dim tuning"
+)
+# While the first waits for its kernel, the other lane gets on with the rest.
+ORDER=(debug-tools lint host verbs consumers links counted install debug-faults debug-lifetimes lint-kernel)
 
 lint() {
-	local name
+	local name failed=0
 
-	for name in "${LINTS[@]}"; do
-		if selftests/lint.sh "$name"; then
-			echo "ok: $name"
-			((++passed))
-		else
-			echo "FAILED: $name"
-			((++failed))
-		fi
+	for name; do
+		selftests/lint.sh "$name" || { echo "FAILED: $name" && ((++failed)); }
+	done
+	echo "$(($# - failed)) passed, $failed failed, 0 skipped"
+}
+
+host_tests() {
+	local status=0
+
+	cargo test --locked --quiet --no-fail-fast --target-dir build/cargo || status=1
+	selftests/fuzz/run.sh || status=1
+	return "$status"
+}
+
+build_programs() {
+	local folder
+
+	for folder in verbs guest/programs examples; do
+		make -s -j"$(nproc)" -C "selftests/$folder" >/dev/null
 	done
 }
 
-# count COMMAND...: runs it, and adds up the totals that it prints. If it fails
-# with no failure among them, as when a kernel reports a bug, that is one more.
-count() {
-	local totals='([0-9]+) passed[,;] ([0-9]+) failed[,;] ([0-9]+) (skipped|ignored)'
-	local before=$failed status=0 line
-
-	"$@" 2>&1 | tee "$LOG" | sed -u 's/^/    /' || status=$?
-	while IFS= read -r line; do
-		[[ $line =~ ^(test result: [a-zA-Z]+\. )?$totals ]] || continue
-		((passed += BASH_REMATCH[2], failed += BASH_REMATCH[3], skipped += BASH_REMATCH[4], 1))
-	done <"$LOG"
-	if ((status && failed == before)); then
-		echo "FAILED: $*"
-		((++failed))
-	fi
-}
-
-# guest KERNEL SUITE...; COUNTED is passed on.
-guest() {
-	local kernel=$1
+# boot NAME SUITE...
+boot() {
+	local name=$1 kernel=stock counted=0
 	shift
 
-	(($#)) || return 0
-	virtme-config/modules.sh "$kernel"
-	make -s -j"$(nproc)" -C selftests/verbs >/dev/null
-	make -s -j"$(nproc)" -C selftests/guest/programs
-	make -s -j"$(nproc)" -C selftests/examples
+	[[ $name != debug-* ]] || kernel=debug
+	kernel=${KERNEL:-$kernel}
+	[[ $name != counted || $kernel != stock ]] || counted=1
+	# The build must not slow the other lane's guest.
+	[[ $kernel != debug ]] || nice -n 19 virtme-config/kernel.sh debug
+	once "$kernel" virtme-config/modules.sh "$kernel"
+	once programs build_programs
 	echo "== On the $kernel kernel: $*"
-	count env KERNEL="$kernel" NICS=1 TIMEOUT=3000 virtme-config/vm.sh "$CHECKOUT/selftests/guest/run.sh" "$@"
+	# These suites start hundreds of programs, and the others look for leaks.
+	[[ $name != debug-tools ]] || set -- LEAKS=0 "$@"
+	KERNEL=$kernel COUNTED=$counted NICS=1 TIMEOUT=3000 KERNEL_LOG=build/logs/$name.kernel \
+		virtme-config/vm.sh "$CHECKOUT/selftests/guest/run.sh" "$@"
 }
 
-names=("$@")
-if (($# == 0)); then
-	names=(lint host "${DEBUG_SUITES[@]}")
-	for suite in selftests/guest/*.sh; do
-		suite=$(basename "$suite" .sh)
-		[[ " lib run ${DEBUG_SUITES[*]} " == *" $suite "* ]] || names+=("$suite")
-	done
-fi
-
-debug=() stock=() counted=()
-for name in "${names[@]}"; do
-	if [[ $name == lint ]]; then
-		lint
-	elif [[ $name == host ]]; then
-		count cargo test --locked --quiet --no-fail-fast --target-dir build/cargo
-		count selftests/fuzz/run.sh
-	elif [[ ! -f selftests/guest/$name.sh ]]; then
-		die "there is no test '$name': name lint, host, or a suite in selftests/guest"
-	elif [[ " ${COUNTED_SUITES[*]} " == *" $name "* && ${KERNEL-} != debug ]]; then
-		counted+=("$name")
-	elif [[ ${KERNEL-} == debug || (! ${KERNEL-} && " ${DEBUG_SUITES[*]} " == *" $name "*) ]]; then
-		debug+=("$name")
-	else
-		stock+=("$name")
-	fi
+suites=()
+for script in selftests/guest/*.sh; do
+	suite=$(basename "$script" .sh)
+	# The guest adds kmemleak by itself.
+	[[ ! $suite =~ ^(lib|run|kmemleak)$ ]] || continue
+	suites+=("$suite")
+	[[ " ${BOOTS[*]} " == *" $suite "* ]] || BOOTS[consumers]+=" $suite"
 done
-guest debug "${debug[@]}"
-guest stock "${stock[@]}"
-COUNTED=1 guest stock "${counted[@]}"
+known=" lint host install ${suites[*]} "
+for name; do
+	[[ $known == *" $name "* ]] || die "there is no test '$name'; there are:${known% }"
+done
+wanted=" ${*:-$known} "
 
-echo "$passed passed, $failed failed, $skipped skipped"
-((failed == 0))
+for job in "${ORDER[@]}"; do
+	chosen=()
+	for name in ${BOOTS[$job]-${job%-kernel}}; do
+		[[ $wanted != *" $name "* ]] || chosen+=("$name")
+	done
+	((${#chosen[@]})) || continue
+	case $job in
+	lint) start "$job" lint spdx rustfmt shellcheck ruff mypy clippy-host clippy-fuzz ;;
+	lint-kernel) start "$job" lint clippy-kernel panics ;;
+	host) start "$job" host_tests ;;
+	install) start "$job" selftests/install/run.sh ;;
+	*) start "$job" boot "$job" "${chosen[@]}" ;;
+	esac
+done
+summarise

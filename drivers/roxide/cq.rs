@@ -35,6 +35,7 @@ struct Inner {
 
 /// The part of a CQ that its QPs hold.
 #[pin_data]
+#[repr(align(64))]
 pub(crate) struct CompletionQueue {
     #[pin]
     inner: SpinLockIrq<Inner>,

@@ -93,3 +93,12 @@ impl kernel::Module for Roxide {
 fn now() -> roce::Instant {
     roce::Instant(rdma::system::monotonic_ns())
 }
+
+/// `count` copies of `value`, in cache lines that no other QP writes to. kmalloc aligns all but its
+/// smallest sizes to one.
+fn unshared<T: Clone>(value: T, count: usize) -> Result<KVec<T>> {
+    let least = 128usize.div_ceil(size_of::<T>().max(1));
+    let mut items = KVec::with_capacity(count.max(least), GFP_KERNEL_ACCOUNT)?;
+    items.extend_with(count, value, GFP_KERNEL_ACCOUNT)?;
+    Ok(items)
+}

@@ -3,7 +3,8 @@
 # run.sh [VARIABLE=VALUE...] [SUITE...]
 # Runs the suites in this folder, all by default, as nested KTAP. The suites see
 # the variables: DRIVER=rxe tests the C driver, PROVIDER=roxide has programs use
-# roxide's provider, and ONLY=regex picks cases by name.
+# roxide's provider, and ONLY=regex picks cases by name,
+# and LEAKS=0 turns kmemleak off, which makes the debug kernel much quicker.
 
 # shellcheck source=selftests/guest/lib.sh
 source "$(dirname "$0")/lib.sh"
@@ -67,10 +68,17 @@ if ((${#suites[@]} == 0)); then
 		[[ $script =~ ^(lib|run|kmemleak)\.sh$ ]] || suites+=("${script%.sh}")
 	done
 fi
-if [[ -e $KMEMLEAK ]]; then
+if [[ -e $KMEMLEAK && ${LEAKS-} == 0 ]]; then
+	echo off >"$KMEMLEAK"
+elif [[ -e $KMEMLEAK ]]; then
 	echo scan=off >"$KMEMLEAK" # a scan in the background would take a CPU from the tests
 	[[ " ${suites[*]} " == *" kmemleak "* ]] || suites+=(kmemleak)
 fi
+
+# Each program would otherwise load the providers of twenty cards that are not here.
+mkdir "$SCRATCH/drivers"
+cp /etc/libibverbs.d/{rxe,siw}.driver "$SCRATCH/drivers"
+mount --bind "$SCRATCH/drivers" /etc/libibverbs.d
 
 echo "KTAP version 1"
 ktap_set_plan ${#suites[@]}

@@ -95,6 +95,7 @@ impl Object {
 ///
 /// The object is valid while it is in `object`, and while `delivery` is running.
 #[pin_data]
+#[repr(align(64))]
 pub struct Notifier {
     #[pin]
     object: SpinLockIrq<Option<Object>>,

@@ -33,11 +33,7 @@ fn decode_state(number: u32) -> Result<State> {
 /// to a power of two, and take zero as one.
 fn reply_slots(limit: u8) -> Result<KVec<Reply>> {
     let count = usize::from(limit).next_power_of_two();
-    Ok(KVec::from_elem(
-        Reply::default(),
-        count,
-        GFP_KERNEL_ACCOUNT,
-    )?)
+    crate::unshared(Reply::default(), count)
 }
 
 impl QueuePair {

@@ -15,6 +15,7 @@ struct State<T> {
 }
 
 #[pin_data]
+#[repr(align(64))]
 pub(crate) struct KernelQueue<T> {
     #[pin]
     state: SpinLockIrq<State<T>>,

@@ -23,7 +23,7 @@ impl Receive {
         Ok(Self {
             id: None,
             size: 0,
-            buffers: KVec::from_elem(None, max_sge as usize, GFP_KERNEL_ACCOUNT)?,
+            buffers: crate::unshared(None, max_sge as usize)?,
         })
     }
 

@@ -1,0 +1,74 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
+# Runs the jobs of `make test` side by side, and adds up their results.
+
+LOGS=$CHECKOUT/build/logs
+
+# An emulated guest keeps about one core busy, and takes 4 GiB.
+default_lanes() {
+	local cores gib
+
+	cores=$(nproc)
+	gib=$(awk '/^MemTotal/ { print int($2 / 2 ^ 20) }' /proc/meminfo)
+	echo $((cores >= 2 && gib >= 11 ? 2 : 1))
+}
+
+: "${JOBS:=$(default_lanes)}"
+[[ $JOBS =~ ^[1-9][0-9]*$ ]] || die "JOBS is a number, not '$JOBS'"
+rm -rf "$LOGS"
+mkdir -p "$LOGS"
+
+# start NAME COMMAND...: runs it once a lane is free. Its lines are shown after
+# its name, and kept in $LOGS.
+start() {
+	local name=$1
+	shift
+
+	while (($(jobs -pr | wc -l) >= JOBS)); do
+		wait -n || true
+	done
+	(
+		set +e
+		SECONDS=0
+		(set -e && "$@") </dev/null 2>&1 | tee "$LOGS/$name.log" | sed -u "s/^/[$name] /"
+		echo "${PIPESTATUS[0]} $SECONDS" >"$LOGS/$name.status"
+	) &
+}
+
+# once NAME COMMAND...: for what several jobs need. The first to ask does it.
+once() {
+	local marker=$LOGS/$1.done
+	shift
+
+	(
+		flock 9
+		[[ -e $marker ]] || "$@"
+		touch "$marker"
+	) 9>"$marker.lock"
+}
+
+# Waits for every job, and adds up the totals that each has printed. A job that
+# fails with no failure among them, as when a kernel reports a bug, is one more.
+summarise() {
+	local totals='^(test result: [a-zA-Z]+\. )?([0-9]+) passed[,;] ([0-9]+) failed[,;] ([0-9]+) (skipped|ignored)'
+	local passed=0 failed=0 skipped=0 before log name line status seconds
+
+	wait
+	for log in "$LOGS"/*.log; do
+		name=$(basename "$log" .log) before=$failed
+		read -r status seconds <"$LOGS/$name.status"
+		while IFS= read -r line; do
+			[[ $line =~ $totals ]] || continue
+			((passed += BASH_REMATCH[2], failed += BASH_REMATCH[3], skipped += BASH_REMATCH[4], 1))
+		done <"$log"
+		((status == 0 || failed > before || ++failed))
+		if ((failed > before)); then
+			echo "$name FAILED after $seconds s; see build/logs/$name.log"
+			grep -aE '^ *(not ok|FAILED)' "$log" || tail -n 5 "$log"
+		else
+			echo "$name passed in $seconds s"
+		fi
+	done
+	echo "$passed passed, $failed failed, $skipped skipped"
+	((failed == 0))
+}
