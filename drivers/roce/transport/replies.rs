@@ -192,6 +192,7 @@ impl<R: DerefMut<Target = [Reply]>> Replies<R> {
                 Err(Unsent::Fault(Fault::Denied)) if reply.replayed => {
                     reply.sent = reply.psns;
                     let _ = context.answer(psn, Syndrome::AccessError, reply.msn);
+                    budget = budget.saturating_sub(1);
                 }
                 Err(Unsent::Fault(Fault::Denied)) => {
                     self.open = 0;
