@@ -51,8 +51,8 @@ pub(crate) struct Device {
     pub(crate) clock: Clock,
     #[pin]
     pub(crate) watcher: Watcher,
-    /// What the inboxes of its QPs hold.
-    pub(crate) waiting_bytes: Atomic<usize>,
+    /// How many buffers the inboxes of its QPs hold.
+    pub(crate) waiting: Atomic<usize>,
     mtu: Atomic<u32>,
     counters: Counters<{ counters::NAMES.len() }>,
     log: Log,
@@ -164,7 +164,7 @@ impl Driver for Device {
             groups <- Groups::new(),
             clock <- Clock::new(),
             watcher <- Watcher::new(),
-            waiting_bytes: Atomic::new(0),
+            waiting: Atomic::new(0),
             mtu: Atomic::new(netdev.rdma_mtu()),
             counters: Counters::new()?,
             log: Log::new(),

@@ -36,11 +36,6 @@ impl Arrival {
         }
     }
 
-    /// The bytes that it holds on to. A small buffer may keep a page.
-    pub(super) fn size(&self) -> usize {
-        self.buffer.payload().len().max(kernel::page::PAGE_SIZE)
-    }
-
     /// A bit for each packet, set if its ICRC is right. UDP makes no buffer with more packets.
     #[inline]
     fn intact(&self, headers: &[u8]) -> u128 {

@@ -14,23 +14,23 @@ use rdma::sync::{Bh, SpinLockBh};
 /// The buffers that one inbox holds.
 const MAX_BUFFERS: usize = 512;
 
-/// The bytes that all of a device's hold, since no cgroup is charged for them. An empty inbox takes a
-/// buffer regardless, so that no QP can stop another.
-const MAX_DEVICE_BYTES: usize = 64 << 20;
+/// Those that all of a device's hold, since each can keep 64 KiB that no cgroup is charged for. An empty
+/// inbox takes a buffer regardless, so that no QP can stop another.
+const MAX_DEVICE_BUFFERS: usize = 1024;
 
-/// A share of those bytes.
-struct Charge(Arc<Device>, usize);
+/// One of those places.
+struct Place(Arc<Device>);
 
-impl Drop for Charge {
+impl Drop for Place {
     fn drop(&mut self) {
-        self.0.waiting_bytes.fetch_sub(self.1, Relaxed);
+        self.0.waiting.fetch_sub(1, Relaxed);
     }
 }
 
 #[pin_data]
 pub(super) struct Inbox {
     #[pin]
-    arrivals: SpinLockBh<Fifo<(Arrival, Charge)>>,
+    arrivals: SpinLockBh<Fifo<(Arrival, Place)>>,
     has_mail: Atomic<bool>,
 }
 
@@ -49,13 +49,12 @@ impl Inbox {
 
     /// Adds an arrival, and says whether there was room.
     pub(super) fn post(&self, arrival: Arrival, device: &Arc<Device>, bh: &Bh) -> bool {
-        let charge = Charge(device.clone(), arrival.size());
-        let waiting = device.waiting_bytes.fetch_add(charge.1, Relaxed);
+        let (waiting, place) = (device.waiting.fetch_add(1, Relaxed), Place(device.clone()));
         let mut arrivals = self.arrivals.lock(bh);
         self.has_mail.store(true, Relaxed);
-        (arrivals.is_empty() || waiting < MAX_DEVICE_BYTES)
+        (arrivals.is_empty() || waiting < MAX_DEVICE_BUFFERS)
             && arrivals.make_room(MAX_BUFFERS)
-            && arrivals.push((arrival, charge)).is_ok()
+            && arrivals.push((arrival, place)).is_ok()
     }
 
     #[inline]
