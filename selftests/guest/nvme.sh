@@ -6,6 +6,8 @@
 source "$(dirname "$0")/lib.sh"
 # shellcheck source=selftests/guest/lib/nvme.sh
 source "$GUEST/lib/nvme.sh"
+# shellcheck source=selftests/guest/lib/stress.sh
+source "$GUEST/lib/stress.sh"
 
 # From capsules with their data inside to transfers of many pages.
 VERIFIED=(--rw=randwrite --bsrange=4k-128k --size=4m --iodepth=8 --verify=crc32c --verify_fatal=1)
@@ -66,11 +68,25 @@ load_ends_after() {
 	not wait "$LOAD"
 }
 
-begin
+# everything_goes SEED
+everything_goes() {
+	local removals=(nvme_withdraw nvme_disconnect "rdma link delete rdma_init"
+		"rdma link delete rdma_initiator")
+
+	RANDOM=$1
+	shuffle removals
+	at_once "${removals[@]}"
+}
+
+begin_seeded
 CHECK_TIMEOUT=150
 check "fio verifies its data on one device" verifies_on_one_device
 check "data verifies over veth, and again after reconnecting" verifies_across_reconnection
 check "fio resumes and verifies when a removed target returns" resumes_after_outage
 check "disconnecting under fio ends it with an error" load_ends_after nvme_disconnect
 check "deleting the link under fio ends it with an error" load_ends_after rdma link delete rdma_initiator
+for ((round = 1; round <= $(amount 1 10); round++)); do
+	check "the target, the controller and both links go at once under fio, round $round" \
+		load_ends_after everything_goes "$RANDOM"
+done
 finish

@@ -1,0 +1,49 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# Objects, programs, links and modules go under load, in random order and at once.
+
+# shellcheck source=selftests/guest/lib.sh
+source "$(dirname "$0")/lib.sh"
+# shellcheck source=selftests/guest/lib/stress.sh
+source "$GUEST/lib/stress.sh"
+
+# Each of these takes rdma_a away.
+REMOVALS=("rmmod rdma_rxe" "on a ip link delete veth_a" "rmmod $(module_of "$DRIVER")"
+	"rdma link delete rdma_a" "ip netns delete a")
+FLAP="ip_on a 'link set veth_a down' 'link set veth_a up'"
+
+# removed_under_load SEED COMMAND-LINE...
+removed_under_load() {
+	local ready=$SCRATCH/ready.$BASHPID program
+
+	RANDOM=$1
+	shift
+	[[ $* != *rdma_rxe* ]] || load rxe
+	two_hosts "$DRIVER" "$DRIVER"
+	READY=$ready "$PROGRAMS/verbs" "$(port_of a "${IPV4[a]}")" "$(port_of b "${IPV4[b]}")" \
+		havoc.program_outlives_its_device &
+	program=$!
+	PATIENCE=60 eventually test -e "$ready"
+	at_once "$@"
+	wait "$program"
+	eventually not has_device rdma_a
+}
+
+begin_seeded
+two_hosts "$DRIVER" "$DRIVER"
+verbs "two devices" 4 a b 'havoc.objects_*' 'havoc.killed_*'
+verbs "one device" 4 a a 'havoc.objects_*'
+verbs "two devices" 4 a b 'outage.*'
+run_deferred
+
+# Each removal leads in turn, and some of the others follow on its heels.
+CHECK_TIMEOUT=200
+for ((round = 0; round < $(amount 3 30); round++)); do
+	leader=${REMOVALS[round % ${#REMOVALS[@]}]}
+	rivals=("${REMOVALS[@]}" "$FLAP")
+	shuffle rivals
+	commands=("$leader" "${rivals[@]:0:RANDOM % 4}")
+	printf -v title '%s; ' "${commands[@]}"
+	check "a busy program gets errors after: ${title%; }" removed_under_load "$RANDOM" "${commands[@]}"
+done
+finish
