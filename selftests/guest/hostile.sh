@@ -1,0 +1,40 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# A peer that forges packets and a program that misuses the verbs harm only themselves.
+
+# shellcheck source=selftests/guest/lib.sh
+source "$(dirname "$0")/lib.sh"
+# shellcheck source=selftests/guest/lib/stress.sh
+source "$GUEST/lib/stress.sh"
+
+CGROUP=/sys/fs/cgroup/selftest
+
+# log_is_quiet SINCE: lines that differ only in their numbers came five seconds apart.
+log_is_quiet() {
+	local count line
+
+	logged "dropped a malformed packet"
+	read -r count line < <(kernel_log | sed -E 's/\[[ 0-9.]+\]//; s/[0-9]+//g' | sort | uniq -c | sort -rn)
+	((count <= (SECONDS - $1) / 5 + 2)) || fail "$count times in $((SECONDS - $1)) s: $line"
+}
+
+begin_seeded
+[[ $DRIVER == roxide ]] || skip_suite "it is for roxide alone"
+two_hosts roxide roxide
+on a ethtool -K veth_a tx-udp-segmentation off >/dev/null
+
+mark_log
+start=$SECONDS
+verbs "two devices" 4 a b 'forged.*' 'wild.*' 'secrets.*'
+((SOAK == 0)) || verbs "one device" 4 a a 'wild.*'
+# The lifetimes suite has the quick form of this one.
+for ((round = 0; round < $(amount 0 30); round++)); do
+	SEED=$((SEED + round)) verbs "round $round" 4 a b 'rings.*'
+done
+check "forged packets and wild attributes do not flood the log" log_is_quiet "$start"
+
+echo +memory >${CGROUP%/*}/cgroup.subtree_control
+mkdir $CGROUP
+defer rmdir $CGROUP
+verbs "two devices" 4 a b 'quota.*'
+finish
