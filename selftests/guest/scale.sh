@@ -1,0 +1,16 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# Many objects cost no more each than a few, and one QP cannot starve the rest.
+
+# shellcheck source=selftests/guest/lib.sh
+source "$(dirname "$0")/lib.sh"
+# shellcheck source=selftests/guest/lib/stress.sh
+source "$GUEST/lib/stress.sh"
+
+begin_seeded
+MTU=9000 two_hosts "$DRIVER" "$DRIVER"
+verbs "two devices" 4 a b 'scale.*' 'fairness.*'
+verbs "one device" 4 a a 'fairness.*'
+check "ib_send_bw -r 16 -t 128 finishes" \
+	prints $'\n 4096 +300 ' perftest a b ib_send_bw -e -r 16 -t 128 -s 4096 -n 300
+finish
