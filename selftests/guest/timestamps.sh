@@ -51,6 +51,8 @@ send_has_the_stamp_of_its_ack() {
 }
 
 removal_releases_the_nic() {
+	[[ $(on a ethtool --get-hwtimestamp-cfg veth_a 2>&1) != *"netlink interface"* ]] ||
+		skip "the kernel lacks ethtool's netlink interface"
 	choose_hardware a
 	prints "Receive Filter Mode:\s+all" on a ethtool --get-hwtimestamp-cfg veth_a
 	rdma link delete rdma_a
