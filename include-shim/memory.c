@@ -90,6 +90,30 @@ void *shim_odp_page_address(struct ib_umem_odp *odp, size_t index,
 	return copy_from_kernel_nofault(&probe, address, 1) ? NULL : address;
 }
 
+/* Pages go by their kernel address here. This one does not sleep. */
+void *shim_alloc_compound_page(unsigned int size)
+{
+	gfp_t gfp = GFP_ATOMIC | __GFP_COMP | __GFP_NOWARN | __GFP_NOMEMALLOC;
+
+	return (void *)__get_free_pages(gfp, get_order(size));
+}
+
+void shim_get_page(const void *address)
+{
+	get_page(virt_to_page(address));
+}
+
+void shim_put_page(const void *address)
+{
+	put_page(virt_to_page(address));
+}
+
+/* Whether the caller's reference is the only one. Later writes come after the last put. */
+bool shim_page_is_unshared(const void *address)
+{
+	return atomic_read_acquire(&virt_to_page(address)->_refcount) == 1;
+}
+
 void shim_set_page_dirty(const void *address)
 {
 	set_page_dirty(virt_to_page(address));

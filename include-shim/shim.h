@@ -64,6 +64,10 @@ void shim_odp_lock(struct ib_umem_odp *odp);
 void shim_odp_unlock(struct ib_umem_odp *odp);
 void *shim_odp_page_address(struct ib_umem_odp *odp, size_t index,
 			    bool *writable);
+void *shim_alloc_compound_page(unsigned int size);
+void shim_get_page(const void *address);
+void shim_put_page(const void *address);
+bool shim_page_is_unshared(const void *address);
 void shim_set_page_dirty(const void *address);
 size_t shim_dma_buf_size(struct dma_buf *buf);
 bool shim_dma_buf_is_writable(struct dma_buf *buf);
@@ -172,9 +176,8 @@ int shim_open_datagram(struct sk_buff *skb, struct shim_datagram *out);
 void shim_skb_detach(struct sk_buff *skb);
 void shim_skb_get(struct sk_buff *skb);
 void shim_skb_free(struct sk_buff *skb);
-struct page_pool *shim_page_pool_create(unsigned int page_bytes, unsigned int kept);
-void shim_page_pool_destroy(struct page_pool *pool);
-struct sk_buff *shim_alloc_datagram(struct page_pool *pool, unsigned int size, u8 **data);
+unsigned int shim_datagram_footprint(unsigned int size);
+struct sk_buff *shim_alloc_datagram(void *memory, unsigned int size, u8 **data);
 int shim_udp_transmit(struct net *net, struct shim_route *route,
 		      const struct shim_flow *flow, struct sk_buff *skb,
 		      unsigned int size, unsigned int segment);

@@ -6,7 +6,6 @@
 #include <net/addrconf.h>
 #include <net/ip6_checksum.h>
 #include <net/ip6_route.h>
-#include <net/page_pool/helpers.h>
 #include <net/xfrm.h>
 
 #include "shim.h"
@@ -194,48 +193,27 @@ void shim_skb_free(struct sk_buff *skb)
 	consume_skb(skb);
 }
 
-/* NULL if the kernel has no page pools. */
-struct page_pool *shim_page_pool_create(unsigned int page_bytes, unsigned int kept)
+unsigned int shim_datagram_footprint(unsigned int size)
 {
-	struct page_pool_params params = {
-		.order = get_order(page_bytes),
-		.pool_size = kept,
-		.nid = NUMA_NO_NODE,
-	};
-
-	return IS_ENABLED(CONFIG_PAGE_POOL) ? page_pool_create(&params) : NULL;
-}
-
-void shim_page_pool_destroy(struct page_pool *pool)
-{
-	page_pool_destroy(pool);
-}
-
-static struct sk_buff *build_from_pool(struct page_pool *pool, unsigned int size)
-{
-	void *start = page_pool_dev_alloc_va(pool, &size);
-	struct sk_buff *skb = start ? napi_build_skb(start, size) : NULL;
-
-	if (skb)
-		skb_mark_for_recycle(skb);
-	else if (start)
-		page_pool_free_va(pool, start, false);
-	return skb;
+	return SKB_HEAD_ALIGN(NET_SKB_PAD + size);
 }
 
 /*
  * An empty buffer with room at @data for @size bytes from the IP header on.
- * Bottom halves must be off. It is cut from @pool if it can be.
+ * @memory is NULL, or a page fragment of its footprint, which is consumed.
+ * Bottom halves must be off.
  */
-struct sk_buff *shim_alloc_datagram(struct page_pool *pool, unsigned int size, u8 **data)
+struct sk_buff *shim_alloc_datagram(void *memory, unsigned int size, u8 **data)
 {
-	unsigned int whole = SKB_HEAD_ALIGN(NET_SKB_PAD + size);
-	struct sk_buff *skb = NULL;
+	struct sk_buff *skb;
 
-	if (IS_ENABLED(CONFIG_PAGE_POOL) && pool && whole <= PAGE_SIZE << pool->p.order)
-		skb = build_from_pool(pool, whole);
-	if (!skb)
+	if (memory) {
+		skb = napi_build_skb(memory, shim_datagram_footprint(size));
+		if (!skb)
+			skb_free_frag(memory);
+	} else {
 		skb = alloc_skb(NET_SKB_PAD + size, GFP_ATOMIC | __GFP_NOWARN);
+	}
 	if (skb) {
 		skb_reserve(skb, NET_SKB_PAD);
 		*data = skb->data;

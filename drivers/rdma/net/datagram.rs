@@ -53,10 +53,12 @@ impl<'a> Outgoing<'a> {
         }
         let size = flow.headers_len() + payload;
         let mut data = ptr::null_mut();
-        let pool = link.pools.get(bh).and_then(|pools| pools.local(bh));
-        // SAFETY: Bottom halves are off, and the pool is this CPU's.
+        // SAFETY: Bottom halves are off. The memory is of the size asked for, and is given up.
         let skb = NonNull::new(unsafe {
-            bindings::shim_alloc_datagram(pool.unwrap_or(ptr::null_mut()), size as u32, &mut data)
+            let whole = bindings::shim_datagram_footprint(size as u32);
+            let memory = link.pools.get(bh).and_then(|pools| pools.cut(whole, bh));
+            let memory = memory.map_or(ptr::null_mut(), NonNull::as_ptr);
+            bindings::shim_alloc_datagram(memory, size as u32, &mut data)
         })?;
         let mut this = Self {
             skb: Skb(skb),

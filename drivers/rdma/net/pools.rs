@@ -2,55 +2,96 @@
 
 //! Recycled memory for socket buffers. Large pages are slow to find, and most distributions have
 //! fresh memory cleared first.
+//!
+//! A page is used again once the pool's is the only reference to it. The kernel's `page_pool` will
+//! not do: its pages must not be freed with interrupts off, and rxe does that to what it receives.
 
 use crate::bindings;
 use crate::sync::Bh;
+use core::cell::UnsafeCell;
+use core::ptr::{self, NonNull};
 use kernel::cpu::{nr_cpu_ids, CpuId};
-use kernel::error::from_err_ptr;
 use kernel::prelude::*;
 
-/// The size of a pool's pages, and how many it keeps for reuse.
+/// The size of a pool's pages, and the most that it keeps.
 const PAGE_BYTES: u32 = 64 << 10;
-const KEPT: u32 = 64;
+const KEPT: usize = 64;
 
-/// A page pool for each CPU. Dropping it sleeps; buffers still in flight free their own pages.
-///
 /// # Invariants
 ///
-/// Each is owned by this, or null if the kernel has no page pools.
-pub(crate) struct Pools(KVec<*mut bindings::page_pool>);
+/// Each of `pages` is null, or a compound page of `PAGE_BYTES` to which this holds a reference. No
+/// buffer has any of `current`, if that is one of them, from `used` on.
+#[repr(align(64))]
+struct Pool {
+    pages: [*mut c_void; KEPT],
+    current: *mut c_void,
+    used: u32,
+}
 
-// SAFETY: A pool may be destroyed from any thread.
+impl Pool {
+    #[inline]
+    fn cut(&mut self, size: u32) -> Option<NonNull<c_void>> {
+        if size > PAGE_BYTES.wrapping_sub(self.used) {
+            self.current = self.idle_page().filter(|_| size <= PAGE_BYTES)?;
+            self.used = 0;
+        }
+        let start = self.current.wrapping_byte_add(self.used as usize);
+        self.used = self.used.wrapping_add(size);
+        // SAFETY: This holds a reference to the page.
+        unsafe { bindings::shim_get_page(self.current) };
+        NonNull::new(start)
+    }
+
+    fn idle_page(&mut self) -> Option<*mut c_void> {
+        // SAFETY: This holds a reference to each page, and allocating has no requirements.
+        unsafe {
+            let is_idle =
+                |page: *mut c_void| page.is_null() || bindings::shim_page_is_unshared(page);
+            let page = self.pages.iter_mut().find(|page| is_idle(**page))?;
+            if page.is_null() {
+                *page = bindings::shim_alloc_compound_page(PAGE_BYTES);
+            }
+            Some(*page).filter(|page| !page.is_null())
+        }
+    }
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        for page in self.pages.iter().filter(|page| !page.is_null()) {
+            // SAFETY: This owns a reference. Buffers that are still in flight have their own.
+            unsafe { bindings::shim_put_page(*page) };
+        }
+    }
+}
+
+/// A pool for each CPU.
+pub(crate) struct Pools(KVVec<UnsafeCell<Pool>>);
+
+// SAFETY: A page may be put from any thread.
 unsafe impl Send for Pools {}
-// SAFETY: Each CPU is given only its own.
+// SAFETY: Each CPU reaches only its own pool, with bottom halves off.
 unsafe impl Sync for Pools {}
 
 impl Pools {
     pub(crate) fn new() -> Result<KBox<Self>> {
-        let mut this = Self(KVec::from_elem(
-            core::ptr::null_mut(),
-            nr_cpu_ids() as usize,
-            GFP_KERNEL,
-        )?);
-        for pool in this.0.iter_mut() {
-            // SAFETY: It only allocates.
-            *pool = from_err_ptr(unsafe { bindings::shim_page_pool_create(PAGE_BYTES, KEPT) })?;
+        let mut pools = KVVec::with_capacity(nr_cpu_ids() as usize, GFP_KERNEL)?;
+        for _ in 0..nr_cpu_ids() {
+            let pool = Pool {
+                pages: [ptr::null_mut(); KEPT],
+                current: ptr::null_mut(),
+                used: PAGE_BYTES,
+            };
+            pools.push(UnsafeCell::new(pool), GFP_KERNEL)?;
         }
-        Ok(KBox::new(this, GFP_KERNEL)?)
+        Ok(KBox::new(Self(pools), GFP_KERNEL)?)
     }
 
-    /// This CPU's, which is the caller's alone while bottom halves are off.
+    /// `size` bytes of a page, which must not be zero, with a reference to that page for the caller.
     #[inline]
-    pub(super) fn local(&self, _: &Bh) -> Option<*mut bindings::page_pool> {
-        self.0.get(CpuId::current().as_u32() as usize).copied()
-    }
-}
-
-impl Drop for Pools {
-    fn drop(&mut self) {
-        for pool in &self.0 {
-            // SAFETY: By the invariant, and the wrapper accepts null.
-            unsafe { bindings::shim_page_pool_destroy(*pool) };
-        }
+    pub(super) fn cut(&self, size: u32, _: &Bh) -> Option<NonNull<c_void>> {
+        let pool = self.0.get(CpuId::current().as_u32() as usize)?;
+        // SAFETY: Nothing else on this CPU can get here until bottom halves are on again.
+        unsafe { &mut *pool.get() }.cut(size)
     }
 }

@@ -52,6 +52,12 @@ static void post_next(struct mix *mix)
 			      IBV_WR_RDMA_WRITE_WITH_IMM, IBV_WR_RDMA_READ,
 			      IBV_WR_ATOMIC_FETCH_AND_ADD, IBV_WR_ATOMIC_CMP_AND_SWP);
 	slot->length = any_of(below(4), below(mtu), mtu - 1 + below(3), below(LARGE));
+	/* rxe can end a retried READ early when responses are reordered. */
+	if (from->port->is_rxe && slot->opcode == IBV_WR_RDMA_READ)
+		slot->opcode = IBV_WR_RDMA_WRITE;
+	/* Nor can it replay a READ once it has had an empty READ or WRITE. */
+	if (to->port->is_rxe && !slot->length)
+		slot->length = 1;
 	refresh(from, at, slot->length);
 	refresh(to, at, slot->length);
 
