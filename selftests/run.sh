@@ -14,10 +14,10 @@ source selftests/jobs.sh
 # all, and any that are not named here join `consumers`. KERNEL overrides this.
 declare -A BOOTS=(
 	[debug-tools]="tools wire"
-	[debug-faults]="faults teardown unwinding hostile misuse"
+	[debug-faults]="faults teardown unwinding hostile"
 	[debug-lifetimes]="pingpong reload lifetimes"
 	[verbs]="verbs provider timestamps extensions examples"
-	[links]="link removal netdevs addressing paths moderation large scale"
+	[links]="link removal netdevs addressing paths moderation large scale misuse"
 	[counted]="dim tuning"
 )
 # While the first waits for its kernel, the other lane gets on with the rest.
