@@ -10,6 +10,9 @@ use crate::{Data, Fault, Host, Incident, Operation, Psn, Request, Status};
 
 const RNR_RETRY_FOR_EVER: u8 = 7;
 
+/// Two, so that the second reply shows if the end of the first is lost.
+const REPLIES_AFTER_LOSS: u8 = 2;
+
 /// The wait that an RNR timer code stands for, in nanoseconds.
 ///
 /// In units of 10 µs the codes from 1 run 1, 2, 3, 4, 6, 8, 12, 16 and so on, and 0 follows 31.
@@ -109,6 +112,7 @@ impl Requester {
     /// Completes the oldest request with success.
     fn retire<H: Host>(&mut self, context: &mut Context<'_, H>, request: &Request) {
         context.host.complete_request(Status::Success);
+        self.reply_window = self.reply_window.and_then(|window| window.checked_add(1));
         self.head_acked = 0;
         self.begun = self.begun.saturating_sub(1);
         self.failure = (self.failure).and_then(|(index, why)| Some((index.checked_sub(1)?, why)));
@@ -221,6 +225,7 @@ impl Requester {
             return fail(context, Status::RetryExceeded);
         }
         self.retries = self.retries.saturating_add(1);
+        self.reply_window = Some(REPLIES_AFTER_LOSS);
         self.restart_ack_timer(context);
         self.rewind();
         Ok(())

@@ -64,6 +64,8 @@ pub(super) struct Requester {
     /// Whether it has gone back for a gap, so that further signs of that gap mean nothing.
     pub(super) recovering: bool,
     pub(super) prober: Prober,
+    /// Since a loss, the most replies to wait for. A gap wastes all that were asked for after it.
+    pub(super) reply_window: Option<u8>,
     /// If the message before the cursor left it to the next to ask for an ACK: its PSNs.
     unasked: Option<u32>,
 }
@@ -213,6 +215,8 @@ impl Requester {
         let psns = request.psns(attributes.mtu);
         let left = psns.saturating_sub(skipped);
         let in_flight = psn.since(self.unacked);
+        let max_replies = attributes.max_rd_atomic.max(1);
+        let max_replies = u32::from(max_replies.min(self.reply_window.unwrap_or(max_replies)));
 
         if request.operation == Operation::Local {
             if index >= self.begun {
@@ -229,7 +233,7 @@ impl Requester {
             0
         } else if request.expects_reply() {
             let fits = in_flight == 0 || in_flight.saturating_add(left) <= READ_WINDOW;
-            u32::from(fits && replies_owed < attributes.max_rd_atomic.max(1).into())
+            u32::from(fits && replies_owed < max_replies)
         } else {
             WINDOW.saturating_sub(in_flight).min(budget)
         };
@@ -242,7 +246,7 @@ impl Requester {
         let room = match train.header().kind {
             _ if draining || skipped != 0 || self.failure.is_some() => 0,
             Kind::Send | Kind::Write if psns == 1 && context.qp.transport != Transport::Ud => limit,
-            Kind::Read => (u32::from(attributes.max_rd_atomic).saturating_sub(replies_owed))
+            Kind::Read => (max_replies.saturating_sub(replies_owed))
                 .min(
                     READ_WINDOW
                         .saturating_sub(in_flight)
