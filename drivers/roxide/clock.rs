@@ -225,7 +225,13 @@ impl Lease {
         choice.leases = choice.leases.saturating_add(1);
         let nic = choice.nic.as_ref();
         let stamper = nic.map(|nic| (nic.work.owner().time.clone(), Stamps::default()));
-        (Self(device.clone()), Stamper(stamper))
+        (
+            Self(device.clone()),
+            Stamper {
+                nic: stamper,
+                latest: abi::Stamps::default(),
+            },
+        )
     }
 }
 
@@ -237,16 +243,31 @@ impl Drop for Lease {
 }
 
 /// Makes the stamps of one CQ. The CQ's lock keeps them in order.
-pub(crate) struct Stamper(Option<(Arc<NicTime>, Stamps)>);
+pub(crate) struct Stamper {
+    nic: Option<(Arc<NicTime>, Stamps)>,
+    latest: abi::Stamps,
+}
+
+/// When a piece of work completed.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Moment {
+    /// The stamp of the packet that completed it, if one did.
+    pub(crate) packet: NicStamp,
+    /// Whether the same ACK has just completed other work on this CQ.
+    pub(crate) is_shared: bool,
+}
 
 impl Stamper {
-    /// The stamps and marks for work that completes now, by a packet that came with `packet`.
+    /// The stamps and marks for work that completes now.
     #[inline]
-    pub(crate) fn stamp(&mut self, device: &Device, packet: NicStamp) -> (abi::Stamps, u8) {
+    pub(crate) fn stamp(&mut self, device: &Device, moment: Moment) -> (abi::Stamps, u8) {
+        if moment.is_shared && self.nic.is_none() {
+            return (self.latest, 0);
+        }
         let now = now();
         let (mut ticks, mut host, mut marks) = (now.0, now, 0);
-        if let Some((time, stamps)) = &mut self.0 {
-            let stamp = stamps.next(&time.line.lock(), now, packet.made_by(time.ifindex));
+        if let Some((time, stamps)) = &mut self.nic {
+            let stamp = stamps.next(&time.line.lock(), now, moment.packet.made_by(time.ifindex));
             (ticks, host) = (stamp.nic, stamp.host);
             if stamp.converted {
                 marks = CQE_STAMP_CONVERTED;
@@ -256,12 +277,10 @@ impl Stamper {
             }
         }
         let wallclock_ns = real_time_ns(host.0);
-        (
-            abi::Stamps {
-                ticks,
-                wallclock_ns,
-            },
-            marks,
-        )
+        self.latest = abi::Stamps {
+            ticks,
+            wallclock_ns,
+        };
+        (self.latest, marks)
     }
 }

@@ -6,7 +6,7 @@ mod adaptive;
 mod entries;
 
 use crate::abi::{CreateCqRequest, CQ_WITHOUT_DIM, CQ_WITH_DIM};
-use crate::clock::{Lease, Stamper};
+use crate::clock::{Lease, Moment, Stamper};
 use crate::context::{extended_request, Offer};
 use crate::counters::Counter;
 use crate::device::{Counted, Device, Quota};
@@ -17,7 +17,6 @@ use adaptive::Adaptive;
 use entries::Entries;
 use kernel::prelude::*;
 use kernel::sync::{Arc, Mutex, SpinLockIrq, SpinLockIrqGuard};
-use rdma::net::NicStamp;
 use rdma::sync::{Bh, OnTimer, RunningTimer, Timer};
 use rdma::verbs::abi::IB_EVENT_CQ_ERR;
 use rdma::verbs::{self, Completion, CqInit, CqStatistics, Notifier, QpRef, User};
@@ -49,16 +48,15 @@ pub(crate) struct CompletionQueue {
 pub(crate) struct Overflow;
 
 impl CompletionQueue {
-    /// `packet` is the stamp of the packet that completed the work, if one did.
     pub(crate) fn add(
         &self,
         completion: &Completion,
         urgency: Urgency,
-        packet: NicStamp,
+        moment: Moment,
     ) -> Result<(), Overflow> {
         let mut guard = self.inner.lock();
         let inner = &mut *guard;
-        let stamp = || Some(inner.stamper.as_mut()?.stamp(&self.device, packet));
+        let stamp = || Some(inner.stamper.as_mut()?.stamp(&self.device, moment));
         if !inner.entries.push(completion, stamp) {
             return Err(self.overflow(guard));
         }

@@ -3,6 +3,7 @@
 //! Checks the packets of a received buffer, and gives them to the transport one by one.
 
 use super::session::Session;
+use crate::clock::Moment;
 use crate::counters::Counter;
 use crate::log::report;
 use kernel::prelude::*;
@@ -75,7 +76,10 @@ impl Arrival {
             qp.number
         };
         session.origin = (self.buffer.vlan(), source.ipv4().is_none());
-        session.stamp = self.buffer.stamp();
+        session.moment = Moment {
+            packet: self.buffer.stamp(),
+            is_shared: false,
+        };
 
         let (payload, segment, all_intact) = (
             self.buffer.payload(),

@@ -165,7 +165,7 @@ impl QueuePair {
                 break;
             }
         }
-        session.stamp = Default::default();
+        session.moment = Default::default();
     }
 
     /// Lets the transport send or flush, and follows any change of its state.

@@ -3,11 +3,11 @@
 //! The transport's host for the length of one turn, and its view of the work queues.
 
 use super::{QueuePair, Receives, Resources};
+use crate::clock::Moment;
 use crate::counters::Counter;
 use crate::cq::CompletionQueue;
 use crate::memory::Recent;
 use rdma::mem::Sink;
-use rdma::net::NicStamp;
 use rdma::sync::Bh;
 use rdma::verbs::abi::*;
 use rdma::verbs::Completion;
@@ -26,8 +26,7 @@ pub(super) struct Session<'a, 'r> {
     pub(super) resources: &'r mut Resources,
     /// The VLAN of the packet in hand, and whether it is IPv6.
     pub(super) origin: (Option<u16>, bool),
-    /// When the NIC received that packet.
-    pub(super) stamp: NicStamp,
+    pub(super) moment: Moment,
     /// A QP of this device that has been sent to, and must run next.
     pub(super) peer: Option<&'a QueuePair>,
     pub(super) recent: Recent<'a>,
@@ -48,7 +47,7 @@ impl<'a, 'r> Session<'a, 'r> {
             now,
             resources,
             origin: (None, false),
-            stamp: NicStamp::default(),
+            moment: Moment::default(),
             peer: None,
             recent: Recent::default(),
             lender: None,
@@ -86,7 +85,7 @@ impl<'a, 'r> Session<'a, 'r> {
                 Urgency::Error
             }
         };
-        self.resources.overflowed |= cq.add(completion, urgency, self.stamp).is_err();
+        self.resources.overflowed |= cq.add(completion, urgency, self.moment).is_err();
     }
 }
 
@@ -113,7 +112,12 @@ impl Queues for Session<'_, '_> {
             !work.signaled && !qp.signal_all && status == Status::Success;
         if !self.resources.finished_unseen {
             let completion = self.completion(work.id, status, opcode, work.request.length);
+            let is_acked = qp.transport == Transport::Rc
+                && status == Status::Success
+                && matches!(opcode, IB_WC_SEND | IB_WC_RDMA_WRITE);
+            self.moment.is_shared &= is_acked;
             self.post(&qp.send_cq, &completion, status, false);
+            self.moment.is_shared = is_acked;
         }
     }
 
@@ -135,6 +139,7 @@ impl Queues for Session<'_, '_> {
             return;
         };
         self.resources.coalescer.interrupt();
+        self.moment.is_shared = false;
         let qp = self.qp;
         let opcode = if received.by_write {
             IB_WC_RECV_RDMA_WITH_IMM
