@@ -71,5 +71,5 @@ tools=$({ echo "$RELEASE"; rustc --version; gcc-14 --version; bindgen --version;
 step source "$tools" "unpacking Linux $RELEASE (about 1 minute)" unpack
 case $1 in
 stock) step stock "$tools" "preparing the stock kernel's tree (about 5 minutes)" prepare_stock ;;
-debug) step debug "$tools $(digest "$FRAGMENT" - <<<"$UNCHECKED")" "building the debug kernel (about 15 minutes on two cores)" build_debug ;;
+debug) step debug "$tools $(digest "$FRAGMENT" - <<<"$UNCHECKED")" "building the debug kernel (about 20 minutes on two cores)" build_debug ;;
 esac

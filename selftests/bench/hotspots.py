@@ -14,8 +14,8 @@ from pathlib import Path
 
 SHOWN = 50
 
-# The idle task, and the programs that set a case up.
-BYSTANDERS = {"swapper", "bash", "ip", "modprobe", "nvme", "perf", "rdma", "ss"}
+# The programs that set a case up. Not the idle task, in which softirqs run.
+BYSTANDERS = {"bash", "ip", "modprobe", "nvme", "perf", "rdma", "ss"}
 
 
 def output_of(*command: str, text: str | None = None) -> str:
