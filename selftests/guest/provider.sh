@@ -43,9 +43,12 @@ check "side by side: stock as client, roxide's as server" side_by_side stock rox
 check "side by side: roxide's as client, stock as server" side_by_side roxide stock
 check "the Rust example posts and polls directly" rust_example_runs
 verbs "two devices" 4 a b 'provider.*'
-direct verbs "two devices" 4 a b 'library.*'
+direct verbs "two devices" 4 a b 'library.*' '!*_of_rxe_*'
 run_deferred
 
 two_hosts roxide rxe
 verbs "beside rxe" 4 a b 'provider.is_the_one_chosen*'
+# This program has the provider by linking it.
+unset RDMAV_DRIVERS
+direct verbs "beside rxe, linked" 4 a a 'provider.is_the_one_chosen*' 'library.*_of_rxe_*'
 finish

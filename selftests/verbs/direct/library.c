@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* What the library refuses: other versions and bad arguments. */
+/* What the library refuses: other versions, other providers' objects and bad arguments. */
 #include <dlfcn.h>
 #include <infiniband/roxidedv.h>
 
@@ -39,6 +39,42 @@ TEST(version_that_the_module_lacks_is_refused_and_explained)
 	CHECK(strstr(message, expected));
 	CHECK_EQ(dup(0), free_fd);
 	MADE(ibv_open_device(a->port->device));
+}
+
+/* The fixture of this program cannot open it, as it uses the direct verbs. */
+static struct ibv_device *find_rxe(void)
+{
+	for (struct ibv_device **device = MADE(ibv_get_device_list(NULL)); *device; device++) {
+		struct end end = { .port = &(struct port){ .device = *device } };
+
+		if (!strcmp(read_attribute(&end, "node_desc"), "rxe"))
+			return *device;
+	}
+	skip("there is no device of rxe's");
+}
+
+TEST(objects_of_rxe_are_refused)
+{
+	struct ibv_context *context = MADE(ibv_open_device(find_rxe()));
+	struct ibv_pd *pd = MADE(ibv_alloc_pd(context));
+	struct ibv_cq *cq = MADE(ibv_create_cq(context, 1, NULL, NULL, 0));
+	struct ibv_qp_init_attr_ex init = {
+		.qp_type = IBV_QPT_RC, .send_cq = cq, .recv_cq = cq, .cap = { 1, 1, 1, 1, 0 },
+		.comp_mask = IBV_QP_INIT_ATTR_PD, .pd = pd,
+	};
+	struct ibv_qp *qp = MADE(ibv_create_qp_ex(context, &init));
+	struct roxidedv_device_attr device;
+	struct roxidedv_ring ring;
+
+	CHECK(roxidedv_is_supported(a->port->device));
+	CHECK(!roxidedv_is_supported(context->device));
+	CHECK_EQ(roxidedv_query_device(context, &device, sizeof(device)), EOPNOTSUPP);
+	REFUSED(roxidedv_create_cq(context, &(struct ibv_cq_init_attr_ex){ .cqe = 1 }, 0), EOPNOTSUPP);
+	REFUSED(roxidedv_create_qp(context, &init, 0), EOPNOTSUPP);
+	CHECK_EQ(roxidedv_get_qp_rings(qp, &ring, NULL, sizeof(ring)), EOPNOTSUPP);
+	CHECK_EQ(roxidedv_get_cq_ring(cq, &ring, sizeof(ring)), EOPNOTSUPP);
+	REFUSED(ibv_alloc_parent_domain(a->context, &(struct ibv_parent_domain_init_attr){ .pd = pd }),
+		EINVAL);
 }
 
 TEST(unknown_flags_are_refused)
