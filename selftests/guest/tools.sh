@@ -13,7 +13,8 @@ describes_device() {
 
 # reports RUNNER CLIENT SERVER PROGRAM [OPTION...]: 20 messages of five packets.
 reports() {
-	prints $'\n 5000 +20 ' "$@" -s 5000 -n 20
+	# On a busy host, rxe under KASAN can outlast the default ACK timeout and its retries.
+	prints $'\n 5000 +20 ' "$@" -s 5000 -n 20 -u 18
 }
 
 # run_tools TITLE CLIENT SERVER
