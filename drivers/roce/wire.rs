@@ -11,6 +11,7 @@ mod train;
 pub use header::{Aeth, Atomic, Flush, Header, Malformed, Packet, Remote, Syndrome, Trailer};
 pub use opcode::{Kind, Position, Transport};
 pub use run::Spaced;
+pub(crate) use train::ACK_INTERVAL;
 pub use train::{Burst, Outgoing, Source, Train};
 
 /// The UDP destination port of RoCE v2.

@@ -7,7 +7,7 @@
 
 use super::prober::Prober;
 use super::{segmenter, Broken, Context, Progress};
-use crate::wire::{Kind, Train, Transport};
+use crate::wire::{Kind, Train, Transport, ACK_INTERVAL};
 use crate::{Fault, Host, Incident, Instant, Operation, Psn, Request, Status, Unsent};
 
 /// The most PSNs that may be unacknowledged when a SEND or WRITE packet goes out.
@@ -18,9 +18,6 @@ const READ_WINDOW: u32 = 1 << 22;
 
 /// The shortest wait for an ACK. Below this, the scheduler would cause most timeouts.
 const SHORTEST_TIMEOUT_NS: u64 = 4_000_000;
-
-/// A stream of long messages asks for an ACK once in this many PSNs.
-const ACK_SPAN: u32 = 64;
 
 /// The next packet to send.
 #[derive(Clone, Copy, Default)]
@@ -263,7 +260,7 @@ impl Requester {
             && self.failure.is_none()
             && psn == self.sent_end
             && context.is_reliable()
-            && psn.plus(left).get() % ACK_SPAN >= psns
+            && psn.plus(left).get() % ACK_INTERVAL >= psns
             && is_data(context.host.request(index.wrapping_add(1)));
         let sent = match request.operation {
             // The specification has such a request vanish with no error.

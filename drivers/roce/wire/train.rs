@@ -7,8 +7,8 @@ use super::opcode::{Kind, Position, Transport};
 use super::{BTH_LEN, ICRC_LEN};
 use crate::{Data, Mtu, Operation, Request};
 
-/// A long message asks for an ACK this often, to keep the window open.
-const ACK_INTERVAL: u32 = 64;
+/// A long message, or a stream of them, asks for an ACK this often, to keep the window open.
+pub(crate) const ACK_INTERVAL: u32 = 64;
 
 /// Where a train's payload comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
