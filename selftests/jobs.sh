@@ -47,6 +47,14 @@ once() {
 	) 9>"$marker.lock"
 }
 
+# show_failures LOG: each failure after the lines that explain it, then how the job ended.
+show_failures() {
+	awk 'BEGIN { n = 0 }
+		/^ *(not ok|FAILED)/ { for (i = n > 12 ? n - 12 : 0; i < n; i++) print why[i]; print }
+		/^ *#/ { why[n++] = $0; next } { n = 0 }' "$1"
+	tail -n 3 "$1"
+}
+
 # Waits for every job, and adds up the totals that each has printed. A job that
 # fails with no failure among them, as when a kernel reports a bug, is one more.
 summarise() {
@@ -64,7 +72,7 @@ summarise() {
 		((status == 0 || failed > before || ++failed))
 		if ((failed > before)); then
 			echo "$name FAILED after $seconds s; see build/logs/$name.log"
-			grep -aE '^ *(not ok|FAILED)' "$log" || tail -n 5 "$log"
+			show_failures "$log"
 		else
 			echo "$name passed in $seconds s"
 		fi
