@@ -101,9 +101,11 @@ pub enum Unsent {
 /// The network.
 pub trait Wire {
     /// Sends one or more packets from the front of `train`, and returns how many. A packet that
-    /// waiting would not help, such as one with no route, counts as sent and lost. The
-    /// train's [followers](Train::followers) may go with it, and then count too.
-    fn transmit(&mut self, train: &Train) -> Result<u32, Unsent>;
+    /// waiting would not help, such as one with no route, counts as sent and lost.
+    ///
+    /// The train's [followers](Train::followers) may go with it, or else what
+    /// [`Train::join`] allows of the `sequel`, which is the next message. Those count too.
+    fn transmit(&mut self, train: &Train, sequel: Option<&Train>) -> Result<u32, Unsent>;
 
     /// How many followers could go with `train`, which is one packet.
     fn room_behind(&self, _train: &Train) -> u32 {

@@ -108,17 +108,18 @@ impl<H: Host> Context<'_, H> {
         }
     }
 
-    fn transmit(&mut self, train: &Train) -> Result<u32, Unsent> {
-        self.qp.pacer.transmit(self.host, self.now, train)
+    fn transmit(&mut self, train: &Train, sequel: Option<&Train>) -> Result<u32, Unsent> {
+        self.qp.pacer.transmit(self.host, self.now, train, sequel)
     }
 
     /// Sends an ACK or a NAK.
     fn answer(&mut self, psn: Psn, syndrome: Syndrome, msn: u32) -> Result<u32, Unsent> {
-        self.transmit(&Train::bare(Header {
+        let header = Header {
             kind: Kind::Ack,
             aeth: Aeth { syndrome, msn },
             ..self.header(psn)
-        }))
+        };
+        self.transmit(&Train::bare(header), None)
     }
 }
 

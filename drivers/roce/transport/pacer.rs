@@ -35,14 +35,16 @@ impl Pacer {
         wire: &mut impl Wire,
         now: Instant,
         train: &Train,
+        sequel: Option<&Train>,
     ) -> Result<u32, Unsent> {
         if self.paused_until.is_some() {
             return Err(Unsent::Busy);
         }
-        match wire.transmit(train) {
+        match wire.transmit(train, sequel) {
             Ok(sent) => {
                 self.busy_since = None;
-                Ok(sent.min(train.count.saturating_add(train.followers)).max(1))
+                let company = sequel.map_or(train.followers, Train::joinable);
+                Ok(sent.min(train.count.saturating_add(company)).max(1))
             }
             Err(Unsent::Busy) => {
                 // A packet that became needless while it waited says nothing of the time since.

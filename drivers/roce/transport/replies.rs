@@ -8,6 +8,11 @@ use crate::wire::{Aeth, Header, Kind, Remote, Source, Syndrome, Train};
 use crate::{Fault, Host, Mtu, Psn, Unsent};
 use core::ops::DerefMut;
 
+/// All that is sent behind a lost response is wasted, so after a loss the requester is given time to
+/// speak: a turn sends this many packets, and one more for each `RECOVERY` since.
+const SHORTEST_TURN: u32 = 8;
+const RECOVERY: u32 = 32;
+
 /// What a reply says.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Content {
@@ -53,7 +58,11 @@ impl Reply {
         self.end.since(self.psn).saturating_sub(self.sent)
     }
 
-    fn train(&self, mut header: Header, mtu: Mtu, budget: u32) -> Train {
+    /// Up to `budget` of its packets that are still to be sent.
+    #[inline]
+    fn train<H: Host>(&self, context: &Context<'_, H>, budget: u32) -> Train {
+        let mtu = context.qp.attributes.mtu;
+        let mut header = context.header(self.psn.plus(self.sent));
         header.aeth = Aeth {
             syndrome: Syndrome::Ack,
             msn: self.msn,
@@ -68,16 +77,12 @@ impl Reply {
                 let rest = range.skip(mtu.bytes_in(self.sent));
                 header.kind = Kind::ReadResponse;
                 Train {
-                    header,
                     mtu,
                     skipped: self.sent,
                     remaining: rest.length,
                     count: self.unsent().min(budget),
                     source: Source::Remote(rest),
-                    index: 0,
-                    followers: 0,
-                    shortfall: 0,
-                    is_followed: false,
+                    ..Train::bare(header)
                 }
             }
         }
@@ -101,6 +106,8 @@ pub(super) struct Replies<R> {
     next: usize,
     /// Only the latest this many can have packets to send.
     open: usize,
+    /// The packets sent since a reply was last asked for again, if one has been.
+    since_loss: Option<u32>,
 }
 
 impl<R: DerefMut<Target = [Reply]>> Replies<R> {
@@ -109,6 +116,7 @@ impl<R: DerefMut<Target = [Reply]>> Replies<R> {
             slots,
             next: 0,
             open: 0,
+            since_loss: None,
         }
     }
 
@@ -163,35 +171,69 @@ impl<R: DerefMut<Target = [Reply]>> Replies<R> {
             reply.sent = 0;
             reply.replayed = true;
             self.open = self.open.max(age);
+            self.since_loss = Some(0);
             return;
         }
     }
 
-    pub(super) fn send<H: Host>(
+    /// That reply, if it has packets to send.
+    #[inline]
+    fn unsent(&mut self, age: usize) -> Option<&Reply> {
+        self.at(age)
+            .filter(|reply| reply.unsent() != 0)
+            .map(|reply| &*reply)
+    }
+
+    #[inline]
+    fn advance(&mut self, age: usize, packets: u32) {
+        if let Some(reply) = self.at(age) {
+            reply.sent = reply.sent.saturating_add(packets);
+        }
+    }
+
+    /// The reply after the oldest open one, whose `train` it could join.
+    #[inline]
+    fn sequel<H: Host>(
         &mut self,
-        context: &mut Context<'_, H>,
-        mut budget: u32,
-    ) -> Sending {
+        context: &Context<'_, H>,
+        train: &Train,
+        budget: u32,
+    ) -> Option<Train> {
+        let room = budget.checked_sub(train.count).filter(|_| self.open > 1)?;
+        let next = self.unsent(self.open.wrapping_sub(1))?;
+        (room != 0 && next.unsent() > 1).then(|| next.train(context, room))
+    }
+
+    pub(super) fn send<H: Host>(&mut self, context: &mut Context<'_, H>, budget: u32) -> Sending {
+        let mut budget = match self.since_loss {
+            Some(sent) => budget.min(SHORTEST_TURN.saturating_add(sent / RECOVERY)),
+            None => budget,
+        };
         while self.open != 0 {
-            let Some(reply) = self.at(self.open).filter(|reply| reply.unsent() != 0) else {
+            let Some(reply) = self.unsent(self.open) else {
                 self.open = self.open.saturating_sub(1);
                 continue;
             };
             if budget == 0 {
                 return Sending::Paused(Progress::More);
             }
-            let psn = reply.psn.plus(reply.sent);
-            let train = reply.train(context.header(psn), context.qp.attributes.mtu, budget);
-            match context.transmit(&train) {
+            let train = reply.train(context, budget);
+            let (psn, msn, is_replayed) = (train.header.psn, reply.msn, reply.replayed);
+            let sequel = self.sequel(context, &train, budget);
+            match context.transmit(&train, sequel.as_ref()) {
                 Ok(sent) => {
-                    reply.sent = reply.sent.saturating_add(sent);
+                    self.advance(self.open, sent.min(train.count));
+                    if sent > train.count {
+                        self.advance(self.open.wrapping_sub(1), sent.wrapping_sub(train.count));
+                    }
+                    self.since_loss = self.since_loss.and_then(|count| count.checked_add(sent));
                     budget = budget.saturating_sub(sent);
                 }
                 // A stray duplicate can outlive the region that it read, through no one's fault.
                 // So the QP carries on, and only a requester that still waits heeds the NAK.
-                Err(Unsent::Fault(Fault::Denied)) if reply.replayed => {
-                    reply.sent = reply.psns;
-                    let _ = context.answer(psn, Syndrome::AccessError, reply.msn);
+                Err(Unsent::Fault(Fault::Denied)) if is_replayed => {
+                    self.advance(self.open, u32::MAX);
+                    let _ = context.answer(psn, Syndrome::AccessError, msn);
                     budget = budget.saturating_sub(1);
                 }
                 Err(Unsent::Fault(Fault::Denied)) => {

@@ -7,8 +7,8 @@
 
 use super::prober::Prober;
 use super::{segmenter, Broken, Context, Progress};
-use crate::wire::{Kind, Train, Transport, ACK_INTERVAL};
-use crate::{Fault, Host, Incident, Instant, Operation, Psn, Request, Status, Unsent};
+use crate::wire::{Train, ACK_INTERVAL};
+use crate::{Attributes, Fault, Host, Incident, Instant, Operation, Psn, Request, Status, Unsent};
 
 /// The most PSNs that may be unacknowledged when a SEND or WRITE packet goes out.
 const WINDOW: u32 = 256;
@@ -185,7 +185,13 @@ impl Requester {
             match step {
                 Ok(Step::Moved(cost)) => budget = budget.saturating_sub(cost),
                 Ok(Step::Blocked) => return Ok(Progress::Idle),
-                Err(status) => self.failure = Some((index, status)),
+                Err(status) => {
+                    self.failure = Some((index, status));
+                    // Its last packet would have asked for the ACK that earlier requests need.
+                    if index != 0 && self.cursor.index == index && self.cursor.skipped != 0 {
+                        self.rewind();
+                    }
+                }
             }
             if context.is_reliable() {
                 self.retire_unsent(context)?;
@@ -202,73 +208,49 @@ impl Requester {
         draining: bool,
         budget: u32,
     ) -> Result<Step, Status> {
+        if request.operation == Operation::Local {
+            return self.step_locally(context.host, request);
+        }
         let Cursor {
             index,
             skipped,
             psn,
-            replies_owed,
+            ..
         } = self.cursor;
-        let attributes = &context.qp.attributes;
-        let psns = request.psns(attributes.mtu);
+        let mtu = context.qp.attributes.mtu;
+        let psns = request.psns(mtu);
         let left = psns.saturating_sub(skipped);
-        let in_flight = psn.since(self.unacked);
-        let max_replies = attributes.max_rd_atomic.max(1);
-        let max_replies = u32::from(max_replies.min(self.reply_window.unwrap_or(max_replies)));
-
-        if request.operation == Operation::Local {
-            if index >= self.begun {
-                if request.fence && index != 0 {
-                    return Ok(Step::Blocked);
-                }
-                context.host.execute_local(index)?;
-            }
-            self.advance(request, 0, psns);
-            return Ok(Step::Moved(1));
-        }
-
-        let limit = if request.fence && replies_owed != 0 {
-            0
-        } else if request.expects_reply() {
-            let fits = in_flight == 0 || in_flight.saturating_add(left) <= READ_WINDOW;
-            u32::from(fits && replies_owed < max_replies)
-        } else {
-            WINDOW.saturating_sub(in_flight).min(budget)
-        };
+        let limit = self
+            .limit(&context.qp.attributes, request, left)
+            .min(budget);
         if limit == 0 {
             return Ok(Step::Blocked);
         }
 
         let header = context.header(psn);
         let mut train = segmenter::train(context.qp, header, request, index, skipped, limit)?;
-        let room = match train.header().kind {
-            _ if draining || skipped != 0 || self.failure.is_some() => 0,
-            Kind::Send | Kind::Write if psns == 1 && context.qp.transport != Transport::Ud => limit,
-            Kind::Read => (max_replies.saturating_sub(replies_owed))
-                .min(
-                    READ_WINDOW
-                        .saturating_sub(in_flight)
-                        .checked_div(psns)
-                        .unwrap_or(0),
-                )
-                .min(budget),
-            _ => 0,
-        };
-        find_followers(context.host, &mut train, room);
-        train.is_followed = psns > 1
-            && (1..limit).contains(&left)
-            && !draining
-            && self.failure.is_none()
-            && psn == self.sent_end
-            && context.is_reliable()
-            && psn.plus(left).get() % ACK_INTERVAL >= psns
-            && is_data(context.host.request(index.wrapping_add(1)));
+        let mut sequel = None;
+        match request.operation {
+            _ if draining || self.failure.is_some() => {}
+            Operation::Send(_) | Operation::Write { .. } if psns > 1 => {
+                sequel = self.sequel(context, left, limit);
+                train.is_followed =
+                    sequel.is_some() && psn == self.sent_end && context.is_reliable();
+            }
+            Operation::Send(_) | Operation::Write { .. } | Operation::Read { .. }
+                if skipped == 0 =>
+            {
+                find_followers(context.host, &mut train, limit);
+            }
+            _ => {}
+        }
         let sent = match request.operation {
             // The specification has such a request vanish with no error.
-            Operation::Datagram { .. } if request.length > attributes.mtu.bytes() => {
+            Operation::Datagram { .. } if request.length > mtu.bytes() => {
                 context.host.note(Incident::OversizedDatagram);
                 1
             }
-            _ => match context.transmit(&train) {
+            _ => match context.transmit(&train, sequel.as_ref()) {
                 Ok(sent) => sent,
                 Err(Unsent::Fault(Fault::Denied)) => return Err(Status::LocalProtection),
                 Err(Unsent::Fault(Fault::Absent) | Unsent::Busy) => return Ok(Step::Blocked),
@@ -278,17 +260,73 @@ impl Requester {
         self.unasked = (train.is_followed && sent == left).then_some(psns);
         if train.followers != 0 {
             (0..sent).for_each(|_| self.advance(request, psns, psns));
+        } else if request.expects_reply() {
+            self.advance(request, left, psns);
         } else {
-            self.advance(
-                request,
-                if request.expects_reply() { left } else { sent },
-                psns,
-            );
+            self.advance(request, sent.min(left), psns);
+            if sent > left {
+                // These are from the sequel, which is also data, and which they do not finish.
+                self.advance(request, sent.wrapping_sub(left), u32::MAX);
+            }
         }
         if self.wait == Wait::Nothing && context.is_reliable() {
             self.restart_ack_timer(context);
         }
         Ok(Step::Moved(sent))
+    }
+
+    /// Carries out a request that sends nothing, unless that was done before going back.
+    fn step_locally(&mut self, host: &mut impl Host, request: &Request) -> Result<Step, Status> {
+        let index = self.cursor.index;
+        if index >= self.begun {
+            if request.fence && index != 0 {
+                return Ok(Step::Blocked);
+            }
+            host.execute_local(index)?;
+        }
+        self.advance(request, 0, 0);
+        Ok(Step::Moved(1))
+    }
+
+    /// How many packets may go, if they are like that of `request`, which has `left` PSNs to take.
+    #[inline]
+    fn limit(&self, attributes: &Attributes, request: &Request, left: u32) -> u32 {
+        let Cursor {
+            psn, replies_owed, ..
+        } = self.cursor;
+        let in_flight = psn.since(self.unacked);
+        if request.fence && replies_owed != 0 {
+            return 0;
+        }
+        if !request.expects_reply() {
+            // The window moves in whole steps, or each small ACK would release a smaller burst.
+            let excess = self.unacked.plus(WINDOW).get() % ACK_INTERVAL;
+            return WINDOW.saturating_sub(excess).saturating_sub(in_flight);
+        }
+        let replies = attributes
+            .max_rd_atomic
+            .max(1)
+            .min(self.reply_window.unwrap_or(u8::MAX));
+        let fitting = READ_WINDOW
+            .saturating_sub(in_flight)
+            .checked_div(left)
+            .unwrap_or(0);
+        (u32::from(replies).saturating_sub(replies_owed)).min(fitting.max((in_flight == 0).into()))
+    }
+
+    /// The next message, if it is data that can go straight after the `left` packets of this one.
+    #[inline]
+    fn sequel<H: Host>(
+        &self,
+        context: &mut Context<'_, H>,
+        left: u32,
+        limit: u32,
+    ) -> Option<Train> {
+        let room = limit.checked_sub(left).filter(|room| *room != 0)?;
+        let index = self.cursor.index.wrapping_add(1);
+        let request = context.host.request(index).filter(is_data)?;
+        let header = context.header(self.cursor.psn.plus(left));
+        segmenter::train(context.qp, header, &request, index, 0, room).ok()
     }
 
     /// Moves the cursor over `taken` of the `psns` PSNs of `request`.
@@ -333,12 +371,10 @@ fn find_followers(host: &mut impl Host, train: &mut Train, room: u32) {
 
 /// Whether it is a SEND or WRITE that waits for nothing.
 #[inline]
-fn is_data(request: Option<Request>) -> bool {
-    request.is_some_and(|request| {
-        !request.fence
-            && matches!(
-                request.operation,
-                Operation::Send(_) | Operation::Write { .. }
-            )
-    })
+fn is_data(request: &Request) -> bool {
+    !request.fence
+        && matches!(
+            request.operation,
+            Operation::Send(_) | Operation::Write { .. }
+        )
 }

@@ -7,8 +7,9 @@ use super::opcode::{Kind, Position, Transport};
 use super::{BTH_LEN, ICRC_LEN};
 use crate::{Data, Mtu, Operation, Request};
 
-/// A long message, or a stream of them, asks for an ACK this often, to keep the window open.
-pub(crate) const ACK_INTERVAL: u32 = 64;
+/// The packet before each PSN that is a multiple of this asks for an ACK, to keep the window open. So
+/// many fill a whole number of offloaded buffers, at any MTU.
+pub(crate) const ACK_INTERVAL: u32 = 60;
 
 /// Where a train's payload comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -303,6 +304,28 @@ impl Train {
         burst
     }
 
+    /// How many of its packets can join another train's burst. The last of its message is kept
+    /// back, since whether that asks for an ACK depends on what comes after it.
+    #[inline]
+    pub(crate) fn joinable(&self) -> u32 {
+        (self.count).min(self.mtu.packets_for(self.remaining).saturating_sub(1))
+    }
+
+    /// Adds to `burst`, which must be the whole of the train before it, as much as the limits allow,
+    /// and returns that part. The `payload` of `burst` stays that of the first train.
+    #[inline]
+    pub fn join(&self, burst: &mut Burst, max_packets: u32, max_bytes: usize) -> Option<Burst> {
+        let packets = max_packets.checked_sub(burst.packets)?.min(self.joinable());
+        let bytes = max_bytes.checked_sub(burst.bytes)?;
+        let fits = packets != 0 && bytes >= burst.segment;
+        let is_even = burst.bytes == burst.segment.wrapping_mul(burst.packets as usize);
+        (fits && is_even && self.wire_len(0) == burst.segment).then_some(())?;
+        let part = self.burst(packets, bytes);
+        burst.packets = burst.packets.wrapping_add(part.packets);
+        burst.bytes = burst.bytes.wrapping_add(part.bytes);
+        Some(part)
+    }
+
     /// The burst of it and all its followers. Its `payload` is that of the first.
     #[inline]
     pub fn convoy(&self) -> Burst {
@@ -323,7 +346,7 @@ impl Train {
         let so_far = index.wrapping_add(1);
         self.wants_acks()
             && ((so_far == self.count && !self.is_followed)
-                || self.skipped.wrapping_add(so_far) % ACK_INTERVAL == 0)
+                || self.header.psn.plus(index).get() % ACK_INTERVAL == ACK_INTERVAL - 1)
     }
 
     /// A quicker way to the headers and payload length of packet `index`, if that is from the middle

@@ -69,12 +69,13 @@ impl Session<'_, '_> {
             .then(|| self.resources.outlet.aim(destination.path, self.qp.number))
     }
 
-    /// A buffer of the `burst`, which starts with `train` and goes on with its followers.
+    /// A buffer of the `burst`, which starts with `train` and goes on with its followers or `rest`.
     fn frame<'a>(
         &mut self,
         path: &'a Path,
         train: &Train,
         burst: &Burst,
+        rest: Option<(&Train, Burst)>,
     ) -> Result<Outgoing<'a>, Unsent> {
         let (link, outlet) = (&self.qp.device.link, &mut self.resources.outlet);
         let buffer = Outgoing::new(link, &path.flow, outlet.next_id, burst.bytes, self.bh)
@@ -84,7 +85,9 @@ impl Session<'_, '_> {
 
         let own = burst.packets.min(train.count());
         self.add(&mut framer, train, own, burst.payload)?;
-        if burst.packets > own {
+        if let Some((sequel, part)) = rest {
+            self.add(&mut framer, sequel, part.packets, part.payload)?;
+        } else if burst.packets > own {
             let mut train = *train;
             while let Some(work) =
                 (train.next_follower()).and_then(|index| self.resources.sends.get(index))
@@ -132,7 +135,7 @@ impl Wire for Session<'_, '_> {
             .saturating_sub(1)
     }
 
-    fn transmit(&mut self, train: &Train) -> Result<u32, Unsent> {
+    fn transmit(&mut self, train: &Train, sequel: Option<&Train>) -> Result<u32, Unsent> {
         if let (Transport::Ud, wire::Source::Request { index, .. }) =
             (self.qp.transport, train.source())
         {
@@ -158,12 +161,16 @@ impl Wire for Session<'_, '_> {
             0 => train.burst(limit, Outgoing::MAX_PAYLOAD),
             _ => train.convoy(),
         };
+        let mut rest = (sequel.filter(|_| burst.packets == train.count()))
+            .and_then(|next| Some((next, next.join(&mut burst, limit, Outgoing::MAX_PAYLOAD)?)));
         let buffer = loop {
-            match self.frame(&path, train, &burst) {
+            match self.frame(&path, train, &burst, rest.take()) {
                 // Memory can be too fragmented for a large buffer and still have a small one.
                 Err(Unsent::Busy) if burst.packets > 1 => burst = train.burst(1, 0),
-                // A follower's fault must wait until that request is the first.
-                Err(_) if burst.packets > train.count() => burst = train.burst(1, 0),
+                // A later message's fault must wait until that is the first.
+                Err(_) if burst.packets > train.count() => {
+                    burst = train.burst(limit, Outgoing::MAX_PAYLOAD)
+                }
                 framed => break framed?,
             }
         };

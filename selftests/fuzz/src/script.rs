@@ -80,6 +80,7 @@ impl Script<'_> {
             (end.budget, end.batch, end.longest_run) = (budget, batch, longest_run);
             (end.host.depth, end.host.nic.max_packets) = (depth, burst);
             (end.host.nic.max_followers, end.host.nic.directness) = (followers, directness);
+            end.host.nic.joins = followers != 0;
             end.host.shared_receives = shared_receives;
         }
         self.pair[B].set_state(state);

@@ -32,7 +32,7 @@ pub(crate) struct Receive {
 
 pub struct Machine {
     pub(crate) rng: Rng,
-    pub(crate) requests: VecDeque<Work>,
+    pub requests: VecDeque<Work>,
     /// How many requests the engine has seen, and the most that it may see at once.
     pub(crate) fetched: usize,
     pub depth: usize,

@@ -38,6 +38,13 @@ struct Cargo {
     data: Vec<u8>,
 }
 
+impl Cargo {
+    fn append(&mut self, other: Self) {
+        self.packets.extend(other.packets);
+        self.data.extend(other.data);
+    }
+}
+
 pub struct Nic {
     side: u8,
     id: u16,
@@ -45,12 +52,16 @@ pub struct Nic {
     pub max_bytes: usize,
     /// The most requests that can share a burst with the one before them.
     pub max_followers: u32,
+    /// Whether a burst can go on into the next long message.
+    pub joins: bool,
     /// The chance that a train is offered whole, when it would overtake nothing.
     pub directness: f32,
     /// The chance that the queue is full.
     pub congestion: f32,
     /// The queue is full until this time.
     pub stopped_until: Instant,
+    /// The queue is full once, after this many more bursts.
+    pub bursts_left: Option<u32>,
     /// The packets in each burst sent.
     pub bursts: Vec<u32>,
     /// And in each train that was taken whole.
@@ -67,9 +78,11 @@ impl Nic {
             max_packets: 64,
             max_bytes: 65_000,
             max_followers: 0,
+            joins: false,
             directness: 0.0,
             congestion: 0.0,
             stopped_until: Instant(0),
+            bursts_left: None,
             bursts: Vec::new(),
             wholes: Vec::new(),
             now: Instant(0),
@@ -178,11 +191,20 @@ impl Machine {
         while let Some(index) = train.next_follower() {
             assert!((index as usize) < self.fetched, "it has not been fetched");
             train.pass_to(&self.requests[index as usize].request);
-            let cargo = self.load(&train, 1).ok()?;
-            convoy.packets.extend(cargo.packets);
-            convoy.data.extend(cargo.data);
+            convoy.append(self.load(&train, 1).ok()?);
         }
         Some(convoy)
+    }
+
+    /// Adds the start of the next message to a burst, unless it has a fault.
+    fn join(&mut self, sequel: &Train, burst: &mut Burst, cargo: &mut Cargo) -> Option<()> {
+        let mut longer = *burst;
+        let part = sequel.join(&mut longer, self.nic.max_packets, self.nic.max_bytes)?;
+        let rest = self.load(sequel, part.packets).ok()?;
+        assert_eq!(rest.data.len(), part.payload as usize);
+        cargo.append(rest);
+        *burst = longer;
+        Some(())
     }
 
     /// Offers the peer a train whole, and says whether it took it.
@@ -209,9 +231,11 @@ impl Wire for Machine {
         (room as u32).saturating_sub(1).min(nic.max_followers)
     }
 
-    fn transmit(&mut self, train: &Train) -> Result<u32, Unsent> {
+    fn transmit(&mut self, train: &Train, sequel: Option<&Train>) -> Result<u32, Unsent> {
         self.calls += 1;
-        if self.nic.now < self.nic.stopped_until || self.rng.f32() < self.nic.congestion {
+        let is_full = self.nic.bursts_left == Some(0) || self.nic.now < self.nic.stopped_until;
+        self.nic.bursts_left = self.nic.bursts_left.and_then(|left| left.checked_sub(1));
+        if is_full || self.rng.f32() < self.nic.congestion {
             return Err(Unsent::Busy);
         }
         if self.hand_over(train).map_err(Unsent::Fault)? {
@@ -222,9 +246,12 @@ impl Wire for Machine {
                 return Ok(self.nic.send(train.convoy(), &convoy));
             }
         }
-        let burst = train.burst(self.nic.max_packets, self.nic.max_bytes);
-        let cargo = self.load(train, burst.packets).map_err(Unsent::Fault)?;
+        let mut burst = train.burst(self.nic.max_packets, self.nic.max_bytes);
+        let mut cargo = self.load(train, burst.packets).map_err(Unsent::Fault)?;
         assert_eq!(cargo.data.len(), burst.payload as usize);
+        if let Some(sequel) = sequel.filter(|_| self.nic.joins && burst.packets == train.count()) {
+            self.join(sequel, &mut burst, &mut cargo);
+        }
         Ok(self.nic.send(burst, &cargo))
     }
 }

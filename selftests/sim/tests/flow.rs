@@ -27,7 +27,7 @@ fn a_long_message_is_clocked_by_acks_and_not_by_timeouts() {
         pair[A].qp.attributes_mut().timeout = 0;
         pair[A].post([write(0, MEMORY)]);
         pair.run_for(US);
-        assert_eq!(request_psns(&pair).len() as u32, budget.min(256));
+        assert_eq!(request_psns(&pair).len() as u32, budget.min(240));
         pair.settle();
         assert_eq!(request_psns(&pair), Vec::from_iter(0..MEMORY / 256));
         assert_eq!(pair[A].host.statuses(), [Success]);
@@ -120,6 +120,22 @@ fn a_long_message_asks_for_acks_before_its_window_closes() {
     let mut pair = rc();
     pair[B].batch = 1;
     perform(&mut pair, [write(0, 200 * 256)]);
-    let acks = [63, 127, 191, 199].map(|psn| (psn, Syndrome::Ack));
+    let acks = [59, 119, 179, 199].map(|psn| (psn, Syndrome::Ack));
     assert_eq!(verdicts(&pair), acks);
+}
+
+#[test]
+fn the_window_opens_in_whole_steps() {
+    let mut pair = rc();
+    pair[B].batch = 1;
+    pair[A].post([write(0, 256)]);
+    pair.run_for(US);
+    perform(&mut pair, [write(0, MEMORY)]);
+    let asking = (pair.network.sent_by(A).map(|seen| seen.header))
+        .filter(|header| header.ack_request)
+        .map(|header| header.psn.get());
+    assert_eq!(
+        Vec::from_iter(asking),
+        [0, 59, 119, 179, 239, 299, 359, 384]
+    );
 }

@@ -57,6 +57,18 @@ fn a_read_resumes_from_its_first_missing_packet() {
 }
 
 #[test]
+fn a_responder_takes_short_turns_after_a_loss_and_longer_ones_as_it_recovers() {
+    let mut pair = rc();
+    pair.network.lose_once(|h| h.kind == Kind::ReadResponse);
+    perform(&mut pair, [read(0, 600)]);
+    let before = pair[B].host.nic.bursts.len();
+    perform(&mut pair, vec![read(0, 64 * 256); 4]);
+    let bursts = &pair[B].host.nic.bursts[before..];
+    assert_eq!(bursts[..3], [2, 6, 8]);
+    assert_eq!(bursts.iter().max(), Some(&15));
+}
+
+#[test]
 fn a_later_ack_does_not_stand_in_for_a_lost_response() {
     let mut pair = rc();
     pair.network.lose_once(|h| h.kind == Kind::ReadResponse);

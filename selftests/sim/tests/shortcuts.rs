@@ -87,6 +87,42 @@ fn a_message_asks_for_its_ack_after_all_if_the_next_cannot_go() {
 }
 
 #[test]
+fn a_message_gets_its_ack_if_the_next_fails_part_of_the_way() {
+    let mut pair = rc();
+    pair[A].qp.attributes_mut().timeout = 0;
+    (pair[A].host.nic.max_packets, pair[A].host.nic.joins) = (3, true);
+    pair[A].host.nic.bursts_left = Some(1);
+    post_receives(&mut pair, 2, 1024);
+    pair[A].post([send(512), send(1024)]);
+    pair.run_for(US);
+    pair[A].host.requests[1].denied = true;
+    pair.settle();
+    assert_eq!(pair[A].host.statuses(), [Success, LocalProtection]);
+}
+
+#[test]
+fn long_sends_fill_each_burst() {
+    let mut pair = rc();
+    (pair[A].host.nic.max_packets, pair[A].host.nic.joins) = (5, true);
+    post_receives(&mut pair, 3, 6 * 256);
+    perform(&mut pair, vec![send(6 * 256); 3]);
+    assert_eq!(pair[A].host.nic.bursts, [5, 5, 5, 3]);
+    for delivery in &pair[B].host.deliveries {
+        assert_eq!(delivery.data, pattern(0, 6 * 256));
+    }
+    assert_eq!(pair[A].host.statuses(), [Success; 3]);
+}
+
+#[test]
+fn the_end_of_one_read_response_shares_a_burst_with_the_start_of_the_next() {
+    let mut pair = rc();
+    pair[B].host.nic.joins = true;
+    perform(&mut pair, vec![read(0, 6 * 256); 2]);
+    assert_eq!(pair[B].host.nic.bursts, [2, 3, 3, 3, 1]);
+    assert_eq!(pair[A].host.done[1].buffer, pair[B].host.memory[..6 * 256]);
+}
+
+#[test]
 fn a_run_of_middle_packets_stops_at_a_gap() {
     let mut pair = rc();
     pair[B].longest_run = 64;
@@ -137,8 +173,8 @@ fn a_message_longer_than_the_window_goes_as_several_whole_trains() {
     let mut pair = on_one_device();
     post_receives(&mut pair, 1, MEMORY);
     perform(&mut pair, [send(MEMORY)]);
-    assert_eq!(pair[A].host.nic.wholes, [256, 128]);
-    assert_eq!(verdicts(&pair), [255, 383].map(|psn| (psn, Syndrome::Ack)));
+    assert_eq!(pair[A].host.nic.wholes, [240, 144]);
+    assert_eq!(verdicts(&pair), [239, 383].map(|psn| (psn, Syndrome::Ack)));
     assert_eq!(pair[B].host.deliveries[0].data, pattern(0, MEMORY));
 }
 
