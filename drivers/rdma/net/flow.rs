@@ -10,7 +10,10 @@ pub(super) const IPV4_HEADERS: usize = 20 + 8;
 pub(super) const IPV6_HEADERS: usize = 40 + 8;
 
 const PROTOCOL_UDP: u8 = 17;
-const DONT_FRAGMENT: u8 = 0x40;
+const DONT_FRAGMENT: u16 = 0x4000;
+
+/// What comes before an IPv4 address that is mapped into IPv6.
+const MAPPED: u128 = 0xffff;
 
 /// An IP address in the form of a GID: IPv4 addresses are mapped into IPv6.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -19,15 +22,14 @@ pub struct Address(pub [u8; 16]);
 
 impl Address {
     #[inline]
-    pub(super) fn from_ipv4([a, b, c, d]: [u8; 4]) -> Self {
-        Self([0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, a, b, c, d])
+    pub(super) fn from_ipv4(address: [u8; 4]) -> Self {
+        Self(((MAPPED << 32) | u128::from(u32::from_be_bytes(address))).to_be_bytes())
     }
 
     /// The IPv4 address, if it is one.
     #[inline]
     pub fn ipv4(&self) -> Option<[u8; 4]> {
-        let last = *self.0.last_chunk()?;
-        (*self == Self::from_ipv4(last)).then_some(last)
+        (u128::from_be_bytes(self.0) >> 32 == MAPPED).then_some(*self.0.last_chunk()?)
     }
 
     /// Whether it names a group.
@@ -84,25 +86,41 @@ impl Flow {
     /// Passes `put` the IP and UDP headers for `payload` bytes. Both checksums are left zero.
     #[inline]
     pub(super) fn write_headers(&self, id: u16, payload: u16, mut put: impl FnMut(&[u8])) {
-        let udp_len = payload.wrapping_add(8).to_be_bytes();
-        if let Some(source) = self.source.ipv4() {
-            put(&[0x45, self.traffic_class]);
-            put(&payload.wrapping_add(IPV4_HEADERS as u16).to_be_bytes());
-            put(&id.to_be_bytes());
-            put(&[DONT_FRAGMENT, 0, self.hop_limit, PROTOCOL_UDP, 0, 0]);
+        let udp_len = payload.wrapping_add(8);
+        let class = u16::from(self.traffic_class);
+        if let (Some(source), Some(destination)) =
+            (self.source.ipv4(), self.destination.0.last_chunk::<4>())
+        {
+            put(&pack([
+                0x4500 | class,
+                payload.wrapping_add(IPV4_HEADERS as u16),
+                id,
+                DONT_FRAGMENT,
+            ]));
+            put(&[self.hop_limit, PROTOCOL_UDP, 0, 0]);
             put(&source);
-            put(&self.destination.ipv4().unwrap_or_default());
+            put(destination);
         } else {
-            let class = u32::from(self.traffic_class) << 20;
-            put(&((6 << 28) | class | (self.flow_label & 0xf_ffff)).to_be_bytes());
-            put(&udp_len);
-            put(&[PROTOCOL_UDP, self.hop_limit]);
+            let label = self.flow_label;
+            let next = u16::from_be_bytes([PROTOCOL_UDP, self.hop_limit]);
+            put(&pack([
+                0x6000 | (class << 4) | ((label >> 16) as u16 & 0xf),
+                label as u16,
+                udp_len,
+                next,
+            ]));
             put(&self.source.0);
             put(&self.destination.0);
         }
-        put(&self.source_port.to_be_bytes());
-        put(&self.destination_port.to_be_bytes());
-        put(&udp_len);
-        put(&[0, 0]);
+        put(&pack([self.source_port, self.destination_port, udp_len, 0]));
     }
+}
+
+/// Four fields of a header, in network order.
+#[inline]
+fn pack(fields: [u16; 4]) -> [u8; 8] {
+    (fields
+        .into_iter()
+        .fold(0, |word, field| (word << 16) | u64::from(field)))
+    .to_be_bytes()
 }

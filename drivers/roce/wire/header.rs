@@ -152,51 +152,56 @@ pub struct Header {
 }
 
 impl Header {
+    /// The opcode of the packet at `position` in its message, if there is one.
     #[inline]
-    pub(super) fn opcode(&self, position: Position) -> Opcode {
+    pub(super) fn opcode(&self, position: Position) -> Option<&'static Opcode> {
         let with = match self.trailer {
             Trailer::Immediate(_) if position.ends() => With::Immediate,
             Trailer::Invalidate(_) if position.ends() => With::Invalidate,
             _ => With::Nothing,
         };
-        Opcode(self.transport, self.kind, position, with)
+        Opcode::find(self.transport, self.kind, position, with)
     }
 
+    /// The BTH of the packet `index` places after the one that `self.psn` names.
     #[inline(always)]
-    fn bth(&self, opcode: u8, flags: u8, sequence: u32) -> [u8; BTH_LEN] {
-        let ([p0, p1], [d0, d1, d2, d3]) = (
-            DEFAULT_PKEY.to_be_bytes(),
-            self.destination.get().to_be_bytes(),
-        );
-        let [s0, s1, s2, s3] = sequence.to_be_bytes();
-        [opcode, flags, p0, p1, d0, d1, d2, d3, s0, s1, s2, s3]
+    pub(super) fn bth(
+        &self,
+        opcode: &Opcode,
+        index: u32,
+        pad: u8,
+        ack_request: bool,
+    ) -> [u8; BTH_LEN] {
+        let solicited = if self.solicited && opcode.position.ends() {
+            SOLICITED
+        } else {
+            0
+        };
+        let flags = solicited | (pad << PAD_SHIFT);
+        let first =
+            (u32::from(opcode.code) << 24) | (u32::from(flags) << 16) | u32::from(DEFAULT_PKEY);
+        let sequence = self.psn.plus(index).get() | if ack_request { ACK_REQUEST } else { 0 };
+        let mut bth = [0; BTH_LEN];
+        for (field, word) in bth
+            .chunks_exact_mut(4)
+            .zip([first, self.destination.get(), sequence])
+        {
+            field.copy_from_slice(&word.to_be_bytes());
+        }
+        bth
     }
 
-    /// All the headers of a packet from the middle of the message.
+    /// Writes `bth`, and the headers that `opcode` has after it, to the front of `out`.
     #[inline]
-    pub(super) fn middle(&self, psn: Psn, ack_request: bool) -> Option<[u8; BTH_LEN]> {
-        let opcode = Opcode(self.transport, self.kind, Position::Middle, With::Nothing).encode()?;
-        Some(self.bth(
-            opcode,
-            0,
-            psn.get() | if ack_request { ACK_REQUEST } else { 0 },
-        ))
-    }
+    pub(super) fn encode(
+        &self,
+        opcode: &Opcode,
+        bth: [u8; BTH_LEN],
+        out: &mut [u8; MAX_HEADER_LEN],
+    ) -> Option<()> {
+        let (has, mut out) = (&opcode.has, Writer(out));
 
-    /// Writes the headers to the front of `out`, and returns their length. Fails if no opcode fits them.
-    #[inline]
-    pub(super) fn encode(&self, pad: u8, out: &mut [u8; MAX_HEADER_LEN]) -> Option<usize> {
-        let opcode = self.opcode(self.position);
-        let has = opcode.extensions();
-        let solicited = if self.solicited { SOLICITED } else { 0 };
-        let ack_request = if self.ack_request { ACK_REQUEST } else { 0 };
-        let mut out = Writer(out);
-
-        out.put(self.bth(
-            opcode.encode()?,
-            solicited | (pad << PAD_SHIFT),
-            ack_request | self.psn.get(),
-        ))?;
+        out.put(bth)?;
         if has.deth {
             out.put(self.qkey.to_be_bytes())?;
             out.put(self.source.get().to_be_bytes())?;
@@ -216,18 +221,19 @@ impl Header {
             out.put(self.compare.to_be_bytes())?;
         }
         if has.aeth {
-            let [_, a, b, c] = self.aeth.msn.to_be_bytes();
-            out.put([self.aeth.syndrome.encode(), a, b, c])?;
+            let syndrome = u32::from(self.aeth.syndrome.encode()) << 24;
+            out.put((syndrome | (self.aeth.msn & 0xff_ffff)).to_be_bytes())?;
         }
         if has.atomic_ack_eth {
             out.put(self.operand.to_be_bytes())?;
         }
         match self.trailer {
-            Trailer::Immediate(data) if has.trailer => out.put(data),
-            Trailer::Invalidate(key) if has.trailer => out.put(key.0.to_be_bytes()),
+            Trailer::Immediate(data) if opcode.with != With::Nothing => out.put(data),
+            Trailer::Invalidate(key) if opcode.with != With::Nothing => {
+                out.put(key.0.to_be_bytes())
+            }
             _ => Some(()),
-        }?;
-        MAX_HEADER_LEN.checked_sub(out.0.len())
+        }
     }
 }
 
@@ -266,7 +272,14 @@ impl<'a> Packet<'a> {
         let opcode = Opcode::decode(opcode)
             .filter(|_| flags & VERSION_MASK == 0)
             .ok_or(Malformed::Unknown)?;
-        let Opcode(transport, kind, position, with) = opcode;
+        let Opcode {
+            transport,
+            kind,
+            position,
+            with,
+            ref has,
+            ..
+        } = *opcode;
         let pkey = u16::from_be_bytes(input.take()?);
         let destination = Qpn::new(input.u32()?);
         let sequence = input.u32()?;
@@ -283,7 +296,6 @@ impl<'a> Packet<'a> {
             ..Header::default()
         };
 
-        let has = opcode.extensions();
         if has.deth {
             header.qkey = input.u32()?;
             header.source = Qpn::new(input.u32()?);

@@ -90,41 +90,113 @@ pub(super) enum With {
     Invalidate,
 }
 
-/// What an opcode means.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Opcode(
-    pub(super) Transport,
-    pub(super) Kind,
-    pub(super) Position,
-    pub(super) With,
-);
+/// The headers that may follow the BTH, in the order in which they do.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Extensions {
+    pub(super) deth: bool,
+    pub(super) feth: bool,
+    pub(super) reth: bool,
+    pub(super) atomic_eth: bool,
+    pub(super) aeth: bool,
+    pub(super) atomic_ack_eth: bool,
+}
+
+/// An opcode, and what it means.
+#[derive(Clone, Copy, Debug)]
+#[repr(align(16))]
+pub(super) struct Opcode {
+    pub(super) code: u8,
+    pub(super) transport: Transport,
+    pub(super) kind: Kind,
+    pub(super) position: Position,
+    pub(super) with: With,
+    pub(super) has: Extensions,
+    /// The length of all the transport headers.
+    pub(super) header_len: u8,
+}
+
+/// In place of the low bits of an opcode that does not exist.
+const UNDEFINED: u8 = 0x1f;
+
+/// The opcodes by their numbers, and the low bits of those by kind, position and trailer.
+struct Tables {
+    opcodes: [Option<Opcode>; 0x80],
+    low_bits: [[[u8; 4]; 4]; Kind::AtomicAck as usize + 1],
+}
+
+impl Opcode {
+    #[inline]
+    pub(super) fn decode(code: u8) -> Option<&'static Self> {
+        TABLES.opcodes.get(usize::from(code))?.as_ref()
+    }
+
+    #[inline]
+    pub(super) fn find(
+        transport: Transport,
+        kind: Kind,
+        position: Position,
+        with: With,
+    ) -> Option<&'static Self> {
+        let low_bits = TABLES
+            .low_bits
+            .get(kind as usize)?
+            .get(position as usize)?
+            .get(with as usize)?;
+        Self::decode(transport as u8 | low_bits)
+    }
+}
+
+#[allow(clippy::arithmetic_side_effects, clippy::indexing_slicing)] // It runs when compiling.
+impl Tables {
+    const fn add(
+        &mut self,
+        low_bits: u8,
+        transport: Transport,
+        kind: Kind,
+        position: Position,
+        with: With,
+    ) {
+        use Kind::*;
+        let has = Extensions {
+            deth: matches!(transport, Transport::Ud),
+            feth: matches!(kind, Flush),
+            reth: matches!(kind, Write | Read | Flush | AtomicWrite) && position.starts(),
+            atomic_eth: matches!(kind, CompareSwap | FetchAdd),
+            aeth: kind.is_response() && !matches!(position, Position::Middle),
+            atomic_ack_eth: matches!(kind, AtomicAck),
+        };
+        let header_len = super::BTH_LEN as u8
+            + 8 * has.deth as u8
+            + 4 * has.feth as u8
+            + 16 * has.reth as u8
+            + 28 * has.atomic_eth as u8
+            + 4 * has.aeth as u8
+            + 8 * has.atomic_ack_eth as u8
+            + 4 * !matches!(with, With::Nothing) as u8;
+        let code = transport as u8 | low_bits;
+        self.opcodes[code as usize] = Some(Opcode {
+            code,
+            transport,
+            kind,
+            position,
+            with,
+            has,
+            header_len,
+        });
+        self.low_bits[kind as usize][position as usize][with as usize] = low_bits;
+    }
+}
 
 macro_rules! opcodes {
-    ($($code:literal $kind:ident $position:ident $with:ident [$transports:pat])*) => {
-        impl Opcode {
-            #[inline(always)]
-            pub(super) fn decode(byte: u8) -> Option<Self> {
-                use Transport::*;
-                let transport = [Rc, Uc, Ud].into_iter().find(|t| *t as u8 == byte & 0xe0)?;
-                match (byte & 0x1f, transport) {
-                    $(($code, $transports) => {
-                        Some(Self(transport, Kind::$kind, Position::$position, With::$with))
-                    })*
-                    _ => None,
-                }
-            }
-
-            #[inline(always)]
-            pub(super) fn encode(self) -> Option<u8> {
-                use Transport::*;
-                match self {
-                    $(Self($transports, Kind::$kind, Position::$position, With::$with) => {
-                        Some(self.0 as u8 | $code)
-                    })*
-                    _ => None,
-                }
-            }
-        }
+    ($($code:literal $kind:ident $position:ident $with:ident [$($transport:ident)|+])*) => {
+        static TABLES: Tables = {
+            let mut tables = Tables {
+                opcodes: [None; 0x80],
+                low_bits: [[[UNDEFINED; 4]; 4]; Kind::AtomicAck as usize + 1],
+            };
+            $($(tables.add($code, Transport::$transport, Kind::$kind, Position::$position, With::$with);)+)*
+            tables
+        };
     };
 }
 
@@ -154,51 +226,4 @@ opcodes! {
     0x17 Send         Only   Invalidate [Rc]
     0x1c Flush        Only   Nothing    [Rc]
     0x1d AtomicWrite  Only   Nothing    [Rc]
-}
-
-/// The headers that may follow the BTH, in the order in which they do.
-pub(super) struct Extensions {
-    pub(super) deth: bool,
-    pub(super) feth: bool,
-    pub(super) reth: bool,
-    pub(super) atomic_eth: bool,
-    pub(super) aeth: bool,
-    pub(super) atomic_ack_eth: bool,
-    pub(super) trailer: bool,
-}
-
-impl Opcode {
-    #[inline(always)]
-    pub(super) fn extensions(self) -> Extensions {
-        use Kind::*;
-        let Self(transport, kind, position, with) = self;
-        Extensions {
-            deth: transport == Transport::Ud,
-            feth: kind == Flush,
-            reth: matches!(kind, Write | Read | Flush | AtomicWrite) && position.starts(),
-            atomic_eth: matches!(kind, CompareSwap | FetchAdd),
-            aeth: kind.is_response() && position != Position::Middle,
-            atomic_ack_eth: kind == AtomicAck,
-            trailer: with != With::Nothing,
-        }
-    }
-
-    /// The length of all the transport headers.
-    #[inline]
-    pub(super) fn header_len(self) -> usize {
-        let has = self.extensions();
-        [
-            (has.deth, 8),
-            (has.feth, 4),
-            (has.reth, 16),
-            (has.atomic_eth, 28),
-            (has.aeth, 4),
-            (has.atomic_ack_eth, 8),
-            (has.trailer, 4),
-        ]
-        .into_iter()
-        .fold(super::BTH_LEN, |sum, (present, len)| {
-            sum.wrapping_add(if present { len } else { 0 })
-        })
-    }
 }

@@ -2,7 +2,7 @@
 
 //! Cuts a message into packets.
 
-use super::header::{Header, Packet, Remote, Trailer, MAX_HEADER_LEN};
+use super::header::{Header, Packet, Remote, MAX_HEADER_LEN};
 use super::opcode::{Kind, Position, Transport};
 use super::{BTH_LEN, ICRC_LEN};
 use crate::{Data, Mtu, Operation, Request};
@@ -107,7 +107,7 @@ impl Train {
 
     /// Whether an opcode exists for the message.
     pub(crate) fn is_defined(&self) -> bool {
-        self.header.opcode(Position::Only).encode().is_some()
+        self.header.opcode(Position::Only).is_some()
     }
 
     /// The headers of the message.
@@ -150,38 +150,26 @@ impl Train {
     /// If `request` could follow it, by how many bytes that packet is the shorter.
     #[inline]
     pub(crate) fn shortfall_of(&self, request: &Request) -> Option<u32> {
-        // What the length of a SEND's or WRITE's packet depends on.
-        let size = |kind, trailer, length: u32| {
-            let reth = if kind == Kind::Write { 16 } else { 0 };
-            let trailer = if trailer == Trailer::None { 0 } else { 4 };
-            length
-                .saturating_add(u32::from(pad_for(length)) | reth)
-                .saturating_add(trailer)
-        };
         let (kind, trailer) = match (request.operation, self.header.kind) {
             _ if request.fence => return None,
             (Operation::Read { .. }, Kind::Read) => {
                 return (request.length == self.header.remote.length).then_some(0)
             }
             (_, Kind::Read) => return None,
-            (Operation::Send(Trailer::Invalidate(_)), _)
-                if self.header.transport != Transport::Rc =>
-            {
-                return None
-            }
-            (
-                Operation::Write {
-                    trailer: Trailer::Invalidate(_),
-                    ..
-                },
-                _,
-            ) => return None,
             (Operation::Send(trailer), _) => (Kind::Send, trailer),
             (Operation::Write { trailer, .. }, _) => (Kind::Write, trailer),
             _ => return None,
         };
-        size(self.header.kind, self.header.trailer, self.remaining)
-            .checked_sub(size(kind, trailer, request.length))
+        let size = |header: &Header, length: u32| {
+            let headers = header.opcode(Position::Only)?.header_len;
+            length.checked_add(pad_for(length).wrapping_add(headers).into())
+        };
+        let other = Header {
+            kind,
+            trailer,
+            ..self.header
+        };
+        (size(&self.header, self.remaining)?.checked_sub(size(&other, request.length)?))
             .filter(|_| request.length <= self.mtu.bytes())
     }
 
@@ -270,7 +258,8 @@ impl Train {
     #[inline]
     fn wire_len(&self, index: u32) -> usize {
         let (position, payload) = self.cut(index);
-        (self.header.opcode(position).header_len())
+        (self.header.opcode(position))
+            .map_or(0, |opcode| usize::from(opcode.header_len))
             .wrapping_add(payload as usize)
             .wrapping_add(pad_for(payload).into())
             .wrapping_add(ICRC_LEN)
@@ -356,9 +345,9 @@ impl Train {
         let (Position::Middle, payload) = self.cut(index) else {
             return None;
         };
+        let opcode = self.header.opcode(Position::Middle)?;
         Some((
-            self.header
-                .middle(self.header.psn.plus(index), self.asks_for_ack(index))?,
+            self.header.bth(opcode, index, 0, self.asks_for_ack(index)),
             payload,
         ))
     }
@@ -368,19 +357,16 @@ impl Train {
     pub fn packet(&self, index: u32) -> Option<Outgoing> {
         (index < self.count).then_some(())?;
         let (position, payload) = self.cut(index);
-        let header = Header {
-            position,
-            psn: self.header.psn.plus(index),
-            solicited: self.header.solicited && position.ends(),
-            ack_request: self.asks_for_ack(index),
-            ..self.header
-        };
-        let mut headers = [0; MAX_HEADER_LEN];
-        let headers_len = header.encode(pad_for(payload), &mut headers)?;
-        Some(Outgoing {
-            headers,
-            headers_len,
+        let opcode = self.header.opcode(position)?;
+        let bth = self
+            .header
+            .bth(opcode, index, pad_for(payload), self.asks_for_ack(index));
+        let mut packet = Outgoing {
+            headers: [0; MAX_HEADER_LEN],
+            headers_len: opcode.header_len.into(),
             payload,
-        })
+        };
+        self.header.encode(opcode, bth, &mut packet.headers)?;
+        Some(packet)
     }
 }

@@ -43,12 +43,10 @@ impl Arrival {
         if !self.from_network {
             return u128::MAX;
         }
-        let Some(mut icrc) = Icrc::new(headers, rdma::system::crc32) else {
-            return 0;
-        };
+        let mut icrc = Icrc::new(rdma::system::crc32);
         let (mut intact, mut bit) = (0, 1u128);
         for packet in self.buffer.payload().chunks(self.buffer.segment()) {
-            if icrc.verify(packet) {
+            if icrc.verify(headers, packet) {
                 intact |= bit;
             }
             bit <<= 1;
@@ -56,12 +54,12 @@ impl Arrival {
         intact
     }
 
-    /// Handles its packets. If one stalls, the arrival comes back, to be delivered again later.
+    /// Handles its packets. If one stalls, deliver it again later.
     pub(super) fn deliver(
-        mut self,
+        &mut self,
         engine: &mut roce::Qp<KVec<Reply>>,
         session: &mut Session<'_, '_>,
-    ) -> Result<(), Self> {
+    ) -> Result<(), Stalled> {
         let (qp, device) = (session.qp, &session.qp.device);
         let (Some(headers), Some((source, destination))) =
             (self.buffer.headers(), self.buffer.addresses())
@@ -121,7 +119,7 @@ impl Arrival {
                         == Err(Stalled)
                     {
                         self.handled = index;
-                        return Err(self);
+                        return Err(Stalled);
                     }
                 }
             }

@@ -86,7 +86,7 @@ impl<'a, F: Fn(u32, &[u8]) -> u32> Framer<'a, F> {
         }
         let packet = self.buffer.payload().get(self.start..).unwrap_or_default();
         let icrc = self.icrc.as_mut().and_then(|icrc| {
-            let value = icrc.next(packet)?;
+            let value = icrc.next(self.buffer.headers(), packet)?;
             Some(if self.rxe_flush {
                 icrc.as_rxe_flush(value, packet)
             } else {

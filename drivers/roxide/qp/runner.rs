@@ -58,7 +58,7 @@ impl QueuePair {
         if (resources.coalescer).ring(now, Instant(self.returned.load(Relaxed)), is_ahead) {
             return self.set_alarm(alarm, resources.coalescer.deadline());
         }
-        let next = self.turn(&mut guard, &bh, now, None);
+        let next = self.turn(&mut guard, &bh, now, &mut None);
         drop(guard);
         if let Some(next) = next {
             next.drive(&bh, None);
@@ -69,10 +69,15 @@ impl QueuePair {
     }
 
     /// Runs the QP, and then any QP of this device that it has sent to.
+    #[inline]
     pub(crate) fn drive(&self, bh: &Bh, mut arrival: Option<Arrival>) {
+        self.take_turns(bh, &mut arrival);
+    }
+
+    fn take_turns(&self, bh: &Bh, arrival: &mut Option<Arrival>) {
         let mut qp = self;
         for _ in 0..MAX_TURNS {
-            let next = qp.turn(&mut qp.inner.lock(bh), bh, crate::now(), arrival.take());
+            let next = qp.turn(&mut qp.inner.lock(bh), bh, crate::now(), arrival);
             match next {
                 Some(next) => qp = next,
                 None => return,
@@ -103,13 +108,13 @@ impl QueuePair {
         }
     }
 
-    /// Gives the QP one turn. Returns a QP of this device that it has sent to.
+    /// Gives the QP one turn, and takes the `arrival`. Returns a QP of this device that it has sent to.
     fn turn<'a>(
         &'a self,
         inner: &mut Inner,
         bh: &'a Bh,
         now: Instant,
-        arrival: Option<Arrival>,
+        arrival: &mut Option<Arrival>,
     ) -> Option<&'a Self> {
         let Inner {
             engine,
@@ -137,7 +142,7 @@ impl QueuePair {
         engine: &mut roce::Qp<KVec<Reply>>,
         session: &mut Session<'_, '_>,
         stalled: &mut Option<Arrival>,
-        mut arrival: Option<Arrival>,
+        arrival: &mut Option<Arrival>,
     ) {
         let bh = session.bh;
         if let Some(late) = arrival.take_if(|_| stalled.is_some() || self.inbox.has_mail()) {
@@ -154,16 +159,19 @@ impl QueuePair {
         if stalled.is_some() && session.resources.paging.wanted.is_some() {
             return;
         }
+        if stalled.is_some() {
+            *arrival = stalled.take();
+        }
         for _ in 0..INBOX_BUDGET {
-            let Some(next) =
-                (arrival.take().or_else(|| stalled.take())).or_else(|| self.inbox.take(bh))
-            else {
-                break;
-            };
-            *stalled = next.deliver(engine, session).err();
-            if stalled.is_some() {
+            if arrival.is_none() && self.inbox.has_mail() {
+                *arrival = self.inbox.take(bh);
+            }
+            let Some(next) = arrival else { break };
+            if next.deliver(engine, session).is_err() {
+                *stalled = arrival.take();
                 break;
             }
+            *arrival = None;
         }
         session.moment = Default::default();
     }

@@ -80,7 +80,7 @@ impl Session<'_, '_> {
         let (link, outlet) = (&self.qp.device.link, &mut self.resources.outlet);
         let buffer = Outgoing::new(link, &path.flow, outlet.next_id, burst.bytes, self.bh)
             .ok_or(Unsent::Busy)?;
-        let icrc = Icrc::new(buffer.headers(), rdma::system::crc32).filter(|_| !path.is_local);
+        let icrc = (!path.is_local).then(|| Icrc::new(rdma::system::crc32));
         let mut framer = Framer::new(buffer, icrc, outlet.needs_rxe_icrc(train.header()));
 
         let own = burst.packets.min(train.count());

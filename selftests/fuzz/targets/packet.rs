@@ -28,22 +28,22 @@ fn check_parser(bytes: &[u8]) {
 
 /// Takes `bytes` as each segment of one datagram: as it came, sealed, and with `bit` then flipped.
 fn check_icrc(headers: &[u8], bytes: &[u8], bit: usize) {
-    let mut icrc = Icrc::new(headers, crc32).unwrap();
+    let mut icrc = Icrc::new(crc32);
     if bytes.len() < BTH_LEN + ICRC_LEN {
-        return assert!(!icrc.verify(bytes));
+        return assert!(!icrc.verify(headers, bytes));
     }
     let (covered, given) = bytes.split_at(bytes.len() - ICRC_LEN);
     let right = |index| specification::icrc(headers, index, covered);
     let sealed = |index| [covered, &right(index)].concat();
 
     // A FLUSH has a second ICRC, which is rxe's.
-    let (accepted, is_right) = (icrc.verify(bytes), given == right(0));
+    let (accepted, is_right) = (icrc.verify(headers, bytes), given == right(0));
     assert!(accepted == is_right || (accepted && bytes[0] == FLUSH));
-    assert!(icrc.verify(&sealed(1)));
+    assert!(icrc.verify(headers, &sealed(1)));
 
     let (mut damaged, at) = (sealed(2), bit / 8 % bytes.len());
     damaged[at] ^= 1 << (bit % 8);
-    let (accepted, is_variant) = (icrc.verify(&damaged), at == 4);
+    let (accepted, is_variant) = (icrc.verify(headers, &damaged), at == 4);
     assert!(accepted == is_variant || (accepted && damaged[0] == FLUSH));
 }
 

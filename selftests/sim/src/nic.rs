@@ -28,7 +28,7 @@ pub struct Frame {
 
 impl Frame {
     pub(crate) fn is_intact(&self) -> bool {
-        Icrc::new(&self.headers, crc32).unwrap().verify(&self.bytes)
+        Icrc::new(crc32).verify(&self.headers, &self.bytes)
     }
 }
 
@@ -104,14 +104,14 @@ impl Nic {
 
     /// Lays packets out in one buffer as a driver would, and gives where each ends.
     fn lay_out(&self, cargo: &Cargo) -> (Vec<u8>, Vec<usize>) {
-        let mut icrc = Icrc::new(&self.headers(), crc32).unwrap();
+        let (headers, mut icrc) = (self.headers(), Icrc::new(crc32));
         let (mut data, mut aggregate, mut ends) = (&cargo.data[..], Vec::new(), Vec::new());
         for packet in &cargo.packets {
             let start = aggregate.len();
             let payload;
             (payload, data) = data.split_at(packet.payload as usize);
             aggregate.extend([packet.headers(), payload, packet.pad()].concat());
-            aggregate.extend(icrc.next(&aggregate[start..]).unwrap());
+            aggregate.extend(icrc.next(&headers, &aggregate[start..]).unwrap());
             assert_eq!(Packet::parse(&aggregate[start..]).unwrap().payload, payload);
             ends.push(aggregate.len());
         }

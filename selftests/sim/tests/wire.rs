@@ -94,7 +94,7 @@ fn uc_and_ud_packets_match_the_vectors() {
 fn variant_bytes(name: &str, headers_len: usize) -> Vec<usize> {
     let verify = |datagram: &[u8]| {
         let (headers, packet) = datagram.split_at(headers_len);
-        Icrc::new(headers, crc32).unwrap().verify(packet)
+        Icrc::new(crc32).verify(headers, packet)
     };
     let original = vectors(name).remove(0);
     assert!(verify(&original));
@@ -118,8 +118,10 @@ fn the_icrc_covers_all_but_the_variant_fields() {
 #[test]
 fn one_header_verifies_each_segment_of_an_aggregate() {
     let segments = &vectors("write_long")[..3];
-    let mut icrc = Icrc::new(&segments[0][..IPV4_AND_UDP], crc32).unwrap();
-    assert!(segments.iter().all(|s| icrc.verify(&s[IPV4_AND_UDP..])));
+    let (headers, mut icrc) = (&segments[0][..IPV4_AND_UDP], Icrc::new(crc32));
+    assert!(segments
+        .iter()
+        .all(|s| icrc.verify(headers, &s[IPV4_AND_UDP..])));
 }
 
 #[test]
