@@ -16,4 +16,4 @@ pub use published::Published;
 pub use rwlock::{ReadGuard, RwLock, WriteGuard};
 pub use table::{Sleep, Table};
 pub use timer::{OnTimer, RunningTimer, Timer};
-pub use work::{OnWork, RunningWork, Work};
+pub use work::{Local, OnWork, RunningWork, Softirq, Unbound, Work};

@@ -94,6 +94,8 @@ pub trait Memory {
 pub enum Unsent {
     /// A queue is full or memory is short. The QP tries again soon.
     Busy,
+    /// It has to leave from somewhere else. The host runs the QP again there.
+    Deferred,
     /// The payload could not be read.
     Fault(Fault),
 }

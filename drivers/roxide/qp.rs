@@ -10,6 +10,7 @@ mod direct;
 mod framer;
 mod inbox;
 mod incidents;
+mod order;
 mod placement;
 mod runner;
 mod session;
@@ -32,7 +33,7 @@ use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::Arc;
 use rdma::net::Address;
-use rdma::sync::{Bh, RunningTimer, RunningWork, Sleep, SpinLockBh, Timer, Work};
+use rdma::sync::{Bh, Local, RunningTimer, RunningWork, Sleep, Softirq, SpinLockBh, Timer, Work};
 use rdma::verbs::abi::{IB_QPT_GSI, IB_QPT_RC, IB_QPT_UC, IB_QPT_UD};
 use rdma::verbs::{
     self, Notifier, QpAttributes, QpCaps, QpChange, QpInit, QpRef, RecvWr, SendWr, User,
@@ -85,7 +86,10 @@ pub(crate) struct QueuePair {
     #[pin]
     timer: Timer<Self>,
     #[pin]
-    work: Work<Self>,
+    work: Work<Self, Local>,
+    /// Takes a turn on the CPU that its requests must leave from.
+    #[pin]
+    errand: Work<Self, Softirq>,
     /// If the send ring is watched: its producer index, as of the latest turn.
     answered: Option<Atomic<u32>>,
     /// When the latest doorbell that was not held returned.
@@ -131,7 +135,11 @@ pub(crate) struct Qp {
     receive_poster: Option<Arc<KernelQueue<u64>>>,
     _offers: [Option<Offer>; 2],
     watch: Option<Watch>,
-    _running: (RunningTimer<QueuePair>, RunningWork<QueuePair>),
+    _running: (
+        RunningTimer<QueuePair>,
+        RunningWork<QueuePair, Local>,
+        RunningWork<QueuePair, Softirq>,
+    ),
 }
 
 impl Resources {
@@ -236,6 +244,7 @@ impl verbs::Qp<Device> for Qp {
                 inbox <- Inbox::new(),
                 timer <- Timer::new(),
                 work <- rdma::new_work!(c"QueuePair::work"),
+                errand <- rdma::new_work!(c"QueuePair::errand"),
                 answered: is_watched.then(|| Atomic::new(0)),
                 returned: Atomic::new(0),
                 state: Atomic::new(State::Reset as u32),
@@ -252,7 +261,11 @@ impl verbs::Qp<Device> for Qp {
                 signal_all: init.signal_all,
             });
             let pair = Arc::pin_init(pair, GFP_KERNEL_ACCOUNT)?;
-            running = Some((Timer::start(&pair)?, Work::start(&pair)?));
+            running = Some((
+                Timer::start(&pair)?,
+                Work::start(&pair)?,
+                Work::start(&pair)?,
+            ));
             Ok(pair)
         })?;
         let mut qp = Self {

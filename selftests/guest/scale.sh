@@ -9,7 +9,7 @@ source "$GUEST/lib/stress.sh"
 
 begin_seeded
 MTU=9000 two_hosts "$DRIVER" "$DRIVER"
-verbs "two devices" 4 a b 'scale.*' 'fairness.*'
+verbs "two devices" 4 a b 'scale.*' 'fairness.*' 'order.*'
 verbs "one device" 4 a a 'fairness.*'
 check "ib_send_bw -r 16 -t 128 finishes" \
 	prints $'\n 4096 +300 ' perftest a b ib_send_bw -e -r 16 -t 128 -s 4096 -n 300

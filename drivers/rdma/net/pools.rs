@@ -10,7 +10,7 @@ use crate::bindings;
 use crate::sync::Bh;
 use core::cell::UnsafeCell;
 use core::ptr::{self, NonNull};
-use kernel::cpu::{nr_cpu_ids, CpuId};
+use kernel::cpu::nr_cpu_ids;
 use kernel::prelude::*;
 
 /// The size of a pool's pages, and the most that it keeps.
@@ -89,8 +89,8 @@ impl Pools {
 
     /// `size` bytes of a page, which must not be zero, with a reference to that page for the caller.
     #[inline]
-    pub(super) fn cut(&self, size: u32, _: &Bh) -> Option<NonNull<c_void>> {
-        let pool = self.0.get(CpuId::current().as_u32() as usize)?;
+    pub(super) fn cut(&self, size: u32, bh: &Bh) -> Option<NonNull<c_void>> {
+        let pool = self.0.get(bh.cpu() as usize)?;
         // SAFETY: Nothing else on this CPU can get here until bottom halves are on again.
         unsafe { &mut *pool.get() }.cut(size)
     }

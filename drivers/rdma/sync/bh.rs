@@ -27,6 +27,12 @@ impl Bh {
         (!unsafe { bindings::shim_in_irq_or_irqs_off() }).then(Self::disable)
     }
 
+    /// The CPU that this is on.
+    #[inline]
+    pub fn cpu(&self) -> u32 {
+        kernel::cpu::CpuId::current().as_u32()
+    }
+
     /// # Safety
     ///
     /// Bottom halves must be off for as long as the result lives.

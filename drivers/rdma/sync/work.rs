@@ -3,6 +3,7 @@
 //! A work item that can be queued through a plain reference and stopped for good.
 
 use crate::bindings;
+use core::marker::PhantomData;
 use core::ptr::{self, NonNull};
 use kernel::prelude::*;
 use kernel::sync::atomic::{Acquire, Atomic, Release};
@@ -17,12 +18,21 @@ macro_rules! new_work {
     };
 }
 
-/// An object with a [`Work`].
-pub trait OnWork: Sized + Send + Sync + 'static {
-    /// The work item.
-    fn work(&self) -> &Work<Self>;
+/// Marks work that runs in a thread, on any CPU.
+pub struct Unbound;
 
-    /// Runs once after each queueing, in the context that it was queued for.
+/// Marks work that runs in a thread, on the CPU that queues it.
+pub struct Local;
+
+/// Marks work that runs in softirq.
+pub struct Softirq;
+
+/// An object with a [`Work`] for the queue `Q`.
+pub trait OnWork<Q = Unbound>: Sized + Send + Sync + 'static {
+    /// The work item.
+    fn work(&self) -> &Work<Self, Q>;
+
+    /// Runs once after each queueing.
     fn run(&self);
 }
 
@@ -30,21 +40,23 @@ pub trait OnWork: Sized + Send + Sync + 'static {
 ///
 /// # Invariants
 ///
-/// `raw` is enabled only while a [`RunningWork`] keeps `owner` alive.
+/// `raw` is enabled only while a [`RunningWork`] keeps `owner` alive. It is only ever put on the one
+/// queue that `Q` stands for, so no two calls of it overlap.
 #[pin_data]
 #[repr(C)]
-pub struct Work<T> {
+pub struct Work<T, Q = Unbound> {
     #[pin]
     raw: Opaque<bindings::work_struct>,
     owner: Atomic<*const T>,
+    queue: PhantomData<Q>,
 }
 
 // SAFETY: A `work_struct` is not tied to a thread, and only `&T` is ever made from `owner`.
-unsafe impl<T: Sync> Send for Work<T> {}
+unsafe impl<T: Sync, Q> Send for Work<T, Q> {}
 // SAFETY: The workqueue functions may be called concurrently.
-unsafe impl<T: Sync> Sync for Work<T> {}
+unsafe impl<T: Sync, Q> Sync for Work<T, Q> {}
 
-impl<T: OnWork> Work<T> {
+impl<T: OnWork<Q>, Q> Work<T, Q> {
     /// See [`new_work!`](crate::new_work).
     pub fn new(name: &'static CStr, key: Pin<&'static LockClassKey>) -> impl PinInit<Self> {
         pin_init!(Self {
@@ -55,11 +67,12 @@ impl<T: OnWork> Work<T> {
                 bindings::disable_work(slot);
             }),
             owner: Atomic::new(ptr::null()),
+            queue: PhantomData,
         })
     }
 
     /// Lets the work of `owner` run. Fails with `EBUSY` if that has been done before.
-    pub fn start(owner: &Arc<T>) -> Result<RunningWork<T>> {
+    pub fn start(owner: &Arc<T>) -> Result<RunningWork<T, Q>> {
         let work = owner.work();
         (work.owner.cmpxchg(ptr::null(), Arc::as_ptr(owner), Release)).map_err(|_| EBUSY)?;
         // SAFETY: The item is initialised. INVARIANT: The result keeps the owner alive.
@@ -70,42 +83,56 @@ impl<T: OnWork> Work<T> {
         })
     }
 
-    /// Queues it to run in a thread on any CPU.
-    pub fn queue(&self) {
-        let any_cpu = bindings::WORK_CPU_UNBOUND as c_int;
-        // SAFETY: The item is initialised, and the system queue never changes or goes away.
-        unsafe { bindings::queue_work_on(any_cpu, bindings::system_dfl_wq, self.raw.get()) };
-    }
-
-    /// Queues it to run in softirq on `cpu`.
-    pub(crate) fn queue_softirq(&self, cpu: u32) {
-        // SAFETY: The item is initialised.
-        unsafe { bindings::shim_queue_bh_work_on(cpu, self.raw.get()) };
-    }
-
     /// # Safety
     ///
     /// For the workqueue to call.
     unsafe extern "C" fn call(raw: *mut bindings::work_struct) {
-        // SAFETY: `raw` is the first field of a `Work<T>`. It was enabled, so its owner is alive,
+        // SAFETY: `raw` is the first field of a `Self`. It was enabled, so its owner is alive,
         // and `RunningWork` waits for this call before it lets go.
         unsafe { &*(*raw.cast::<Self>()).owner.load(Acquire) }.run();
     }
 }
 
+/// Leaves the choice of CPU to the queue.
+const NO_CPU: c_int = bindings::WORK_CPU_UNBOUND as c_int;
+
+impl<T> Work<T, Unbound> {
+    /// Queues it.
+    pub fn queue(&self) {
+        // SAFETY: The item is initialised, and the system queue never changes or goes away.
+        unsafe { bindings::queue_work_on(NO_CPU, bindings::system_dfl_wq, self.raw.get()) };
+    }
+}
+
+impl<T> Work<T, Local> {
+    /// Queues it. While it is running it stays on that CPU.
+    pub fn queue(&self) {
+        // SAFETY: The item is initialised, and the system queue never changes or goes away.
+        unsafe { bindings::queue_work_on(NO_CPU, bindings::system_long_wq, self.raw.get()) };
+    }
+}
+
+impl<T> Work<T, Softirq> {
+    /// Queues it on `cpu`, or here if that is not online.
+    pub fn queue_on(&self, cpu: u32) {
+        // SAFETY: The item is initialised.
+        unsafe { bindings::shim_queue_bh_work_on(cpu, self.raw.get()) };
+    }
+}
+
 /// Keeps a [`Work`] running. Dropping it sleeps until a call in progress has returned.
-pub struct RunningWork<T> {
+pub struct RunningWork<T, Q = Unbound> {
     /// Borrowed from `owner`.
-    work: NonNull<Work<T>>,
+    work: NonNull<Work<T, Q>>,
     owner: Arc<T>,
 }
 
 // SAFETY: It is an `Arc<T>` and a reference into it.
-unsafe impl<T: Send + Sync> Send for RunningWork<T> {}
+unsafe impl<T: Send + Sync, Q> Send for RunningWork<T, Q> {}
 // SAFETY: As above.
-unsafe impl<T: Send + Sync> Sync for RunningWork<T> {}
+unsafe impl<T: Send + Sync, Q> Sync for RunningWork<T, Q> {}
 
-impl<T> RunningWork<T> {
+impl<T, Q> RunningWork<T, Q> {
     /// The object whose work this is.
     pub fn owner(&self) -> &Arc<T> {
         &self.owner
@@ -118,7 +145,7 @@ impl<T> RunningWork<T> {
     }
 }
 
-impl<T> Drop for RunningWork<T> {
+impl<T, Q> Drop for RunningWork<T, Q> {
     fn drop(&mut self) {
         self.stop();
     }

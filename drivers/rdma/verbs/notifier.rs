@@ -6,7 +6,7 @@
 //! would from a card's interrupt, and never inside the driver's call.
 
 use crate::bindings::{self, ib_cq, ib_event, ib_qp, ib_srq};
-use crate::sync::{OnWork, RunningWork, Work};
+use crate::sync::{OnWork, RunningWork, Softirq, Work};
 use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Full, Relaxed};
 use kernel::sync::{Arc, SpinLockIrq};
@@ -100,7 +100,7 @@ pub struct Notifier {
     #[pin]
     object: SpinLockIrq<Option<Object>>,
     #[pin]
-    delivery: Work<Self>,
+    delivery: Work<Self, Softirq>,
     events: Atomic<u32>,
     completions: Atomic<u32>,
     cpu: u32,
@@ -120,7 +120,7 @@ impl Notifier {
             }
         } else {
             self.completions.fetch_add(1, Full);
-            self.delivery.queue_softirq(self.cpu);
+            self.delivery.queue_on(self.cpu);
         }
     }
 
@@ -133,12 +133,12 @@ impl Notifier {
         {
             events = seen;
         }
-        self.delivery.queue_softirq(self.cpu);
+        self.delivery.queue_on(self.cpu);
     }
 }
 
-impl OnWork for Notifier {
-    fn work(&self) -> &Work<Self> {
+impl OnWork<Softirq> for Notifier {
+    fn work(&self) -> &Work<Self, Softirq> {
         &self.delivery
     }
 
@@ -161,7 +161,7 @@ impl OnWork for Notifier {
 }
 
 /// Connects a [`Notifier`] to its object. Dropping it waits for handlers that are running.
-pub(super) struct Connection(RunningWork<Notifier>);
+pub(super) struct Connection(RunningWork<Notifier, Softirq>);
 
 impl Connection {
     /// # Safety

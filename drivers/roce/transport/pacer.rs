@@ -59,7 +59,7 @@ impl Pacer {
                 self.paused_until = Some(now.plus(pause));
                 Err(Unsent::Busy)
             }
-            fault => fault,
+            other => other,
         }
     }
 }

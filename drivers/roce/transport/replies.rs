@@ -240,9 +240,7 @@ impl<R: DerefMut<Target = [Reply]>> Replies<R> {
                     self.open = 0;
                     return Sending::Denied(psn);
                 }
-                Err(Unsent::Fault(Fault::Absent) | Unsent::Busy) => {
-                    return Sending::Paused(Progress::Idle)
-                }
+                Err(_) => return Sending::Paused(Progress::Idle),
             }
         }
         Sending::Done

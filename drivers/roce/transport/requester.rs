@@ -253,7 +253,7 @@ impl Requester {
             _ => match context.transmit(&train, sequel.as_ref()) {
                 Ok(sent) => sent,
                 Err(Unsent::Fault(Fault::Denied)) => return Err(Status::LocalProtection),
-                Err(Unsent::Fault(Fault::Absent) | Unsent::Busy) => return Ok(Step::Blocked),
+                Err(_) => return Ok(Step::Blocked),
             },
         };
 

@@ -10,9 +10,11 @@ use super::session::Session;
 use super::{Arrival, Inner, QueuePair};
 use crate::limits::MAX_CQE;
 use crate::log::report;
+use crate::memory::Paging;
 use kernel::prelude::*;
 use kernel::sync::atomic::Relaxed;
-use rdma::sync::{Bh, OnTimer, OnWork, Timer, Work};
+use kernel::sync::SpinLockGuard;
+use rdma::sync::{Bh, Local, OnTimer, OnWork, Softirq, Timer, Work};
 use rdma::verbs::abi::IB_EVENT_QP_FATAL;
 use roce::wire::Transport;
 use roce::{Instant, Progress, Reply, State};
@@ -58,11 +60,7 @@ impl QueuePair {
         if (resources.coalescer).ring(now, Instant(self.returned.load(Relaxed)), is_ahead) {
             return self.set_alarm(alarm, resources.coalescer.deadline());
         }
-        let next = self.turn(&mut guard, &bh, now, &mut None);
-        drop(guard);
-        if let Some(next) = next {
-            next.drive(&bh, None);
-        }
+        self.drive_locked(guard, &bh, now);
         // What that has sent to this machine is received here, and is part of its cost.
         drop(bh);
         self.returned.store(crate::now().0, Relaxed);
@@ -72,6 +70,15 @@ impl QueuePair {
     #[inline]
     pub(crate) fn drive(&self, bh: &Bh, mut arrival: Option<Arrival>) {
         self.take_turns(bh, &mut arrival);
+    }
+
+    /// The same for a caller that has the lock.
+    fn drive_locked(&self, mut guard: SpinLockGuard<'_, Inner>, bh: &Bh, now: Instant) {
+        let next = self.turn(&mut guard, bh, now, &mut None);
+        drop(guard);
+        if let Some(next) = next {
+            next.drive(bh, None);
+        }
     }
 
     fn take_turns(&self, bh: &Bh, arrival: &mut Option<Arrival>) {
@@ -129,6 +136,9 @@ impl QueuePair {
         let mut session = Session::new(self, bh, now, resources);
         if arrival.is_some() || stalled.is_some() || self.inbox.has_mail() {
             self.receive(engine, &mut session, stalled, arrival);
+        }
+        if !engine.is_sending() {
+            session.resources.outlet.order.leave_home();
         }
         let progress = self.send(engine, &mut session);
         let peer = session.peer;
@@ -204,6 +214,13 @@ impl QueuePair {
         let has_mail = inner.stalled.is_none()
             && self.inbox.has_mail()
             && !next.is_some_and(|next| core::ptr::eq(next, self));
+        let order = &mut inner.resources.outlet.order;
+        if let Some(cpu) = order.take_errand() {
+            self.errand.queue_on(cpu);
+        }
+        if progress == Progress::More {
+            order.set_left_to_worker(true);
+        }
         if progress == Progress::More || has_mail || inner.resources.paging.wanted.is_some() {
             self.work.queue();
         }
@@ -233,8 +250,7 @@ impl OnTimer for QueuePair {
         );
         let is_due = |deadline: Option<Instant>| deadline.is_some_and(|deadline| deadline <= now);
         if is_due(held) {
-            drop(inner);
-            self.drive(bh, None);
+            self.drive_locked(inner, bh, now);
         } else if is_due(timeout) || inner.resources.sends.starved {
             // Timers that expire together run with no break, and a retry can repeat for ever.
             self.work.queue();
@@ -245,24 +261,41 @@ impl OnTimer for QueuePair {
     }
 }
 
-impl OnWork for QueuePair {
-    fn work(&self) -> &Work<Self> {
+impl OnWork<Local> for QueuePair {
+    fn work(&self) -> &Work<Self, Local> {
         &self.work
     }
 
     fn run(&self) {
         let wanted = self.inner.lock(&Bh::disable()).resources.paging.wanted;
-        let Some(request) = wanted else {
-            return self.drive(&Bh::disable(), None);
-        };
-        let failed = (!request.serve(&self.device)).then_some(request);
+        let failed = wanted.filter(|request| !request.serve(&self.device));
 
         let bh = Bh::disable();
-        self.inner.lock(&bh).resources.paging = crate::memory::Paging {
-            wanted: None,
-            failed,
-        };
-        self.drive(&bh, None);
-        self.inner.lock(&bh).resources.paging.failed = None;
+        let mut inner = self.inner.lock(&bh);
+        if wanted.is_some() {
+            inner.resources.paging = Paging {
+                wanted: None,
+                failed,
+            };
+        }
+        inner.resources.outlet.order.set_left_to_worker(false);
+        self.drive_locked(inner, &bh, crate::now());
+        if failed.is_some() {
+            self.inner.lock(&bh).resources.paging.failed = None;
+        }
+    }
+}
+
+impl OnWork<Softirq> for QueuePair {
+    fn work(&self) -> &Work<Self, Softirq> {
+        &self.errand
+    }
+
+    fn run(&self) {
+        let bh = Bh::disable();
+        let mut inner = self.inner.lock(&bh);
+        // That CPU may have gone offline.
+        inner.resources.outlet.order.leave_home();
+        self.drive_locked(inner, &bh, crate::now());
     }
 }

@@ -4,6 +4,7 @@
 //! route or to a QP of this device.
 
 use super::framer::Framer;
+use super::order::Order;
 use super::session::Session;
 use super::Arrival;
 use crate::counters::Counter;
@@ -24,6 +25,7 @@ const MAX_SEGMENTS: u32 = 64;
 pub(super) struct Outlet {
     pub(super) path: Option<Path>,
     route: Route,
+    pub(super) order: Order,
     next_id: u16,
     last_flush: Option<Psn>,
     flushes_as_rxe: bool,
@@ -148,7 +150,12 @@ impl Wire for Session<'_, '_> {
             .path
             .ok_or(Unsent::Fault(Fault::Denied))?;
 
-        if path.is_local && self.hand_over(&path, train)? {
+        if !path.is_local {
+            self.resources
+                .outlet
+                .order
+                .admit(train.header(), self.bh.cpu())?;
+        } else if self.hand_over(&path, train)? {
             return Ok(train.count());
         }
 

@@ -58,6 +58,8 @@ pub struct Nic {
     pub directness: f32,
     /// The chance that the queue is full.
     pub congestion: f32,
+    /// The chance that a train is kept for a later turn.
+    pub deferral: f32,
     /// The queue is full until this time.
     pub stopped_until: Instant,
     /// The queue is full once, after this many more bursts.
@@ -81,6 +83,7 @@ impl Nic {
             joins: false,
             directness: 0.0,
             congestion: 0.0,
+            deferral: 0.0,
             stopped_until: Instant(0),
             bursts_left: None,
             bursts: Vec::new(),
@@ -237,6 +240,10 @@ impl Wire for Machine {
         self.nic.bursts_left = self.nic.bursts_left.and_then(|left| left.checked_sub(1));
         if is_full || self.rng.f32() < self.nic.congestion {
             return Err(Unsent::Busy);
+        }
+        if self.rng.f32() < self.nic.deferral {
+            self.pager.wanted = true;
+            return Err(Unsent::Deferred);
         }
         if self.hand_over(train).map_err(Unsent::Fault)? {
             return Ok(train.count());

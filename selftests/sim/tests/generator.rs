@@ -56,6 +56,7 @@ pub fn vary(rng: &mut Rng, pair: &mut Pair) -> Mtu {
         end.host.nic.max_bytes = pick(rng, &[0, 1000, 9000, 65_000]);
         end.host.nic.max_followers = pick(rng, &[0, 2, 63, 63]);
         end.host.nic.joins = rng.bool();
+        end.host.nic.deferral = pick(rng, &[0.0, 0.0, 0.1]);
         end.host.nic.directness = directness;
         end.host.nic.congestion = pick(rng, &[0.0, 0.0, 0.02, 0.2]);
         end.host.pager.absence = pick(rng, &[0.0, 0.0, 0.02, 0.1]);

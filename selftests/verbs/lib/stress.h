@@ -38,6 +38,11 @@ struct mapping {
 /* Counts the rings that this process has mapped, and describes up to @room of them. */
 int mapped_rings(struct mapping *rings, int room);
 
+/* flood.c: one doorbell starts it all, and only the last request is signalled. */
+void start_flood(struct end *from, enum ibv_qp_type type, enum ibv_wr_opcode opcode);
+/* Pins this thread. */
+void run_on(int cpu);
+
 /* nldev.c */
 /* How many PDs, CQs, QPs and so on the kernel lists for @end's device. */
 long count_objects(const struct end *end);
