@@ -25,7 +25,10 @@ ENTRIES = (
     r"::destroy_ah::<",
     r"::add_page$",
     r"Timer<.*>>::call$",
-    r"Work<.*(QueuePair|Scanner|Notifier)>>::call$",
+    r"Work<.*QueuePair, .*Local>>::call$",
+    r"Work<.*QueuePair, .*Softirq>>::call$",
+    r"Work<.*Notifier, .*>>::call$",
+    r"Work<.*Scanner.*>>::call$",
     r"OnDemand>::invalidate$",
     # It is called through a pointer, which the graph does not follow.
     r"::hand_over::\{closure",

@@ -17,7 +17,8 @@ use crate::sync::{Bh, Published};
 use core::ptr;
 use kernel::prelude::*;
 use kernel::sync::atomic::{Acquire, Atomic, Relaxed, Release};
-use kernel::sync::{rcu, Mutex, SpinLockIrq};
+use kernel::sync::{rcu, Arc, Mutex, SpinLockIrq};
+use kernel::time::{delay::fsleep, Delta};
 
 /// A driver's handle to its link. It stays safe to use after the link is removed.
 ///
@@ -32,6 +33,8 @@ pub struct Link {
     #[pin]
     netdev: SpinLockIrq<Option<NetDev>>,
     was_active: Atomic<bool>,
+    /// How many [`Claim`]s there are.
+    claims: Atomic<usize>,
     pub(crate) pools: Published<Pools>,
     #[pin]
     groups: Mutex<KVec<(Address, Membership)>>,
@@ -55,6 +58,7 @@ impl Link {
             pools: Published::new(pools),
             device: Atomic::new(ptr::null_mut()),
             net: Atomic::new(net),
+            claims: Atomic::new(0),
             was_active: Atomic::new(netdev.info().is_active()),
             netdev <- kernel::new_spinlock_irq!(Some(netdev), "Link::netdev"),
             groups <- kernel::new_mutex!(KVec::new(), "Link::groups"),
@@ -70,17 +74,16 @@ impl Link {
         self.device.store(ptr::null_mut(), Release);
         // SAFETY: It only waits.
         unsafe { bindings::synchronize_net() };
+        // A claim that is made from here on finds no namespace.
+        while self.claims.load(Acquire) != 0 {
+            fsleep(Delta::from_millis(1));
+        }
         *self.netdev.lock() = None;
         self.pools.replace(None);
     }
 
     pub(crate) fn netdev(&self) -> Option<NetDev> {
         self.netdev.lock().clone()
-    }
-
-    #[inline]
-    pub(crate) fn namespace(&self, _: &Bh) -> Option<*mut bindings::net> {
-        Some(self.net.load(Acquire)).filter(|net| !net.is_null())
     }
 
     /// The state of the netdev, unless the link has been removed.
@@ -141,5 +144,27 @@ impl Link {
             }
         }
         true
+    }
+}
+
+/// Holds up a link's removal, so that what was found in its namespace can still be released.
+pub(crate) struct Claim(Arc<Link>);
+
+impl Claim {
+    pub(crate) fn new(link: &Arc<Link>) -> Self {
+        link.claims.fetch_add(1, Relaxed);
+        Self(link.clone())
+    }
+
+    /// The namespace, unless the removal has begun.
+    #[inline]
+    pub(crate) fn namespace(&self, _: &Bh) -> Option<*mut bindings::net> {
+        Some(self.0.net.load(Acquire)).filter(|net| !net.is_null())
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        self.0.claims.fetch_sub(1, Release);
     }
 }

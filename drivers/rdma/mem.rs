@@ -3,6 +3,7 @@
 //! Memory that others may change at any moment: a consumer's buffers, and rings that are mapped
 //! into a process. It is reached only by copying through a [`Span`], never by reference.
 
+mod device;
 mod disposal;
 mod imported;
 mod on_demand;
@@ -10,6 +11,7 @@ mod pages;
 mod shared;
 mod span;
 
+pub(crate) use device::DeviceRef;
 pub(crate) use disposal::Disposal;
 pub use imported::{ImportError, Imported};
 pub use on_demand::{OnDemand, Want};

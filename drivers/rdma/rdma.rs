@@ -11,6 +11,7 @@
 
 mod bindings;
 pub mod consumer;
+pub mod fifo;
 pub mod link;
 pub mod mem;
 pub mod net;

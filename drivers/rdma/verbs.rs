@@ -7,11 +7,14 @@
 //! an `Arc`. A value is dropped in process context unless its trait says otherwise.
 
 mod address;
+mod completions;
 mod cq;
 mod device;
 mod dim;
+mod loans;
 mod memory;
 mod notifier;
+mod posted;
 mod qp;
 mod qp_attributes;
 mod slot;
@@ -21,18 +24,21 @@ mod user;
 mod work_request;
 
 pub use address::{Ah, Path, PathError};
-pub use cq::{Completion, Cq, CqInit, CqStatistics, QpRef};
+pub use completions::{Completion, Completions, Overflow};
+pub use cq::{Cq, CqInit, CqStatistics};
 pub(crate) use device::Device;
 pub use device::{Capabilities, Driver, Pd, Ticks};
 pub use dim::Dim;
+pub use loans::{HeldReceive, KernelQueues, Loans};
 pub use memory::{DmaBuf, Mr, Mw, Scatterlist, UserBuffer};
 pub use notifier::Notifier;
+pub use posted::Receives;
 pub use qp::{Qp, QpCaps, QpInit};
 pub use qp_attributes::{QpAttributes, QpChange};
 pub use srq::{Srq, SrqAttributes};
 pub use sysfs::Attribute;
 pub use user::{Context, DriverData, Mapping, User};
-pub use work_request::{Buffer, RecvWr, SendWr, Sges, Target};
+pub use work_request::{Buffer, SendWr, Target};
 
 /// The number of the one port.
 pub const PORT: u32 = 1;

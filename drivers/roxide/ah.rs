@@ -18,7 +18,7 @@ pub(crate) struct Destination {
 
 pub(crate) struct Ah {
     device: Arc<Device>,
-    pub(crate) destination: Arc<Destination>,
+    destination: Arc<Destination>,
 }
 
 impl verbs::Ah<Device> for Ah {
@@ -55,6 +55,10 @@ impl verbs::Ah<Device> for Ah {
 
     fn path(&self) -> Path {
         self.destination.path
+    }
+
+    fn number(&self) -> u32 {
+        self.destination.number
     }
 }
 

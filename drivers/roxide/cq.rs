@@ -19,8 +19,9 @@ use kernel::prelude::*;
 use kernel::sync::{Arc, Mutex, SpinLockIrq, SpinLockIrqGuard};
 use rdma::sync::{Bh, OnTimer, RunningTimer, Timer};
 use rdma::verbs::abi::IB_EVENT_CQ_ERR;
-use rdma::verbs::{self, Completion, CqInit, CqStatistics, Notifier, QpRef, User};
+use rdma::verbs::{self, Completion, CqInit, CqStatistics, Notifier, Overflow, User};
 use roce::moderation::{Action, Arming, Moderator, Profile, Urgency};
+use roce::Qpn;
 
 struct Inner {
     entries: Entries,
@@ -44,12 +45,12 @@ pub(crate) struct CompletionQueue {
     device: Arc<Device>,
 }
 
-/// The CQ was full, and the completion is lost.
-pub(crate) struct Overflow;
-
 impl CompletionQueue {
+    /// Adds a process's completion.
     pub(crate) fn add(
         &self,
+        id: u64,
+        qp: Qpn,
         completion: &Completion,
         urgency: Urgency,
         moment: Moment,
@@ -57,9 +58,30 @@ impl CompletionQueue {
         let mut guard = self.inner.lock();
         let inner = &mut *guard;
         let stamp = || Some(inner.stamper.as_mut()?.stamp(&self.device, moment));
-        if !inner.entries.push(completion, stamp) {
+        let stored = inner.entries.push(id, qp, completion, stamp);
+        self.account(guard, stored, urgency)
+    }
+
+    /// Takes note of a kernel consumer's completion, which its queue has tried to store.
+    pub(crate) fn announce(
+        &self,
+        stored: Result<(), Overflow>,
+        urgency: Urgency,
+    ) -> Result<(), Overflow> {
+        self.account(self.inner.lock(), stored, urgency)
+    }
+
+    #[inline]
+    fn account(
+        &self,
+        mut guard: SpinLockIrqGuard<'_, Inner>,
+        stored: Result<(), Overflow>,
+        urgency: Urgency,
+    ) -> Result<(), Overflow> {
+        if stored.is_err() {
             return Err(self.overflow(guard));
         }
+        let inner = &mut *guard;
         inner.completions = inner.completions.wrapping_add(1);
         self.device.count(Counter::Completions, 1);
 
@@ -109,11 +131,6 @@ impl CompletionQueue {
     pub(crate) fn is_empty(&self) -> bool {
         self.inner.lock().entries.is_empty()
     }
-
-    /// Removes the completions that point to a QP which is being destroyed.
-    pub(crate) fn forget(&self, qp: QpRef) {
-        self.inner.lock().entries.forget(qp);
-    }
 }
 
 impl OnTimer for CompletionQueue {
@@ -136,16 +153,10 @@ pub(crate) struct Cq {
     _quota: Quota,
 }
 
-/// Storage for `count` completions. A process is told how to map it.
-fn make_entries(count: u32, user: Option<&User<'_, Device>>) -> Result<(Entries, Option<Offer>)> {
-    if !(1..=MAX_CQE).contains(&count) {
-        return Err(EINVAL);
-    }
-    let mut entries = Entries::new(count, user.is_some())?;
-    let Some((user, ring)) = user.zip(entries.ring()) else {
-        return Ok((entries, None));
-    };
-    let offer = Offer::new(user.context, ring.memory())?;
+/// A ring for `count` completions, which the process is told how to map.
+fn make_ring(count: u32, user: &User<'_, Device>) -> Result<(Entries, Option<Offer>)> {
+    let mut entries = Entries::new(count)?;
+    let offer = Offer::new(user.context, entries.ring().ok_or(EINVAL)?.memory())?;
     user.data.respond(&offer.info)?;
     Ok((entries, Some(offer)))
 }
@@ -173,7 +184,10 @@ impl verbs::Cq<Device> for Cq {
             return Err(EOPNOTSUPP);
         }
         let quota = Quota::take(device, Counted::Cq)?;
-        let (entries, offer) = make_entries(init.entries, user.as_ref())?;
+        let (entries, offer) = match init.kernel {
+            Some(completions) => (Entries::Kernel(completions), None),
+            None => make_ring(init.entries, &user.ok_or(EINVAL)?)?,
+        };
         let capacity = entries.capacity().min(MAX_CQE);
         let (lease, stamper) = init.stamped.then(|| Lease::take(device)).unzip();
         let inner = Inner {
@@ -204,7 +218,7 @@ impl verbs::Cq<Device> for Cq {
     }
 
     fn resize(&self, count: u32, user: User<'_, Device>) -> Result<u32> {
-        let (mut entries, offer) = make_entries(count, Some(&user))?;
+        let (mut entries, offer) = make_ring(count, &user)?;
         let capacity = entries.capacity();
         let mut current_offer = self.offer.lock();
         let mut inner = self.queue.inner.lock();
@@ -216,13 +230,6 @@ impl verbs::Cq<Device> for Cq {
         drop(inner);
         *current_offer = offer;
         Ok(capacity)
-    }
-
-    fn poll(&self, limit: usize, deliver: impl FnMut(Completion)) {
-        let mut inner = self.queue.inner.lock();
-        core::iter::from_fn(|| inner.entries.pop())
-            .take(limit)
-            .for_each(deliver);
     }
 
     fn arm(&self, solicited_only: bool) -> bool {

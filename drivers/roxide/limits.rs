@@ -11,8 +11,8 @@ pub(crate) const MAX_AHS: u32 = 1 << 15;
 /// More, for the kernel alone, so that no process can stop connections being made.
 pub(crate) const KERNEL_AHS: u32 = 1 << 10;
 pub(crate) const MAX_WR: u32 = 1 << 20;
-pub(crate) const MAX_SGE: u32 = 32;
-pub(crate) const MAX_INLINE: u32 = 512;
+const MAX_SGE: u32 = 32;
+const MAX_INLINE: u32 = 512;
 pub(crate) const MAX_CQE: u32 = (1 << 16) - 1;
 pub(crate) const MAX_RD_ATOMIC: u8 = 128;
 pub(crate) const MAX_FAST_REG_PAGES: u32 = 512;
@@ -52,6 +52,7 @@ pub(crate) const CAPABILITIES: Capabilities = Capabilities {
     max_ah: MAX_AHS,
     max_wr: MAX_WR,
     max_sge: MAX_SGE,
+    max_inline: MAX_INLINE,
     max_cqe: MAX_CQE,
     max_rd_atomic: MAX_RD_ATOMIC as u32,
     max_message: roce::MAX_MESSAGE,

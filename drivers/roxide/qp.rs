@@ -24,9 +24,9 @@ use crate::abi::{ring::QP_STATE, CreateQpRequest, CreateQpResponse, QP_MEMORY_DO
 use crate::context::{extended_request, Offer};
 use crate::cq::CompletionQueue;
 use crate::device::{Device, Domain};
-use crate::limits::{MAX_INLINE, MAX_OBJECTS, MAX_SGE, MAX_WR};
+use crate::limits::{MAX_OBJECTS, MAX_WR};
 use crate::memory::Paging;
-use crate::queue::{KernelQueue, Poster, Receive, ReceiveQueue, SendQueue};
+use crate::queue::{Receive, ReceiveQueue, SendQueue};
 use crate::srq::SharedQueue;
 use inbox::Inbox;
 use kernel::prelude::*;
@@ -35,9 +35,7 @@ use kernel::sync::Arc;
 use rdma::net::Address;
 use rdma::sync::{Bh, Local, RunningTimer, RunningWork, Sleep, Softirq, SpinLockBh, Timer, Work};
 use rdma::verbs::abi::{IB_QPT_GSI, IB_QPT_RC, IB_QPT_UC, IB_QPT_UD};
-use rdma::verbs::{
-    self, Notifier, QpAttributes, QpCaps, QpChange, QpInit, QpRef, RecvWr, SendWr, User,
-};
+use rdma::verbs::{self, Notifier, QpAttributes, QpCaps, QpChange, QpInit, User};
 use roce::doorbell::Coalescer;
 use roce::wire::Transport;
 use roce::{Instant, Qpn, Reply, State};
@@ -104,7 +102,6 @@ pub(crate) struct QueuePair {
     /// Unlike its number, this is never used again.
     serial: u64,
     number: Qpn,
-    reference: QpRef,
     transport: Transport,
     caps: QpCaps,
     signal_all: bool,
@@ -131,8 +128,6 @@ impl QueuePair {
 
 pub(crate) struct Qp {
     pair: Arc<QueuePair>,
-    send_poster: Option<Poster>,
-    receive_poster: Option<Arc<KernelQueue<u64>>>,
     _offers: [Option<Offer>; 2],
     watch: Option<Watch>,
     _running: (
@@ -144,23 +139,18 @@ pub(crate) struct Qp {
 
 impl Resources {
     /// Makes the queues for `init`, and raises its caps to what they really offer.
-    fn new(init: &mut QpInit<'_, Device>, is_user: bool) -> Result<Self> {
+    fn new(init: &mut QpInit<'_, Device>) -> Result<Self> {
         let caps = &mut init.caps;
-        if init.srq.is_some() {
-            (caps.max_recv_wr, caps.max_recv_sge) = (0, 0);
-        }
-        if caps.max_send_wr.max(caps.max_recv_wr) > MAX_WR
-            || caps.max_send_sge.max(caps.max_recv_sge) > MAX_SGE
-            || caps.max_inline > MAX_INLINE
-        {
-            return Err(EINVAL);
-        }
-        let sends = SendQueue::new(caps, is_user)?;
+        let (sends, receives, held) = match init.kernel.take() {
+            Some(kernel) => (Some(kernel.sends), Some(kernel.receives), Some(kernel.held)),
+            None => (None, None, None),
+        };
+        let sends = SendQueue::new(caps, sends)?;
         caps.max_send_wr = caps.max_send_wr.min(MAX_WR);
         let (receives, max_sge) = match init.srq {
             Some(srq) => (Receives::Shared(srq.shared.clone()), srq.shared.max_sge),
             None => {
-                let queue = ReceiveQueue::new(caps.max_recv_wr, caps.max_recv_sge, is_user)?;
+                let queue = ReceiveQueue::new(caps.max_recv_wr, caps.max_recv_sge, receives)?;
                 caps.max_recv_wr = queue.capacity().min(MAX_WR);
                 (Receives::Own(queue), caps.max_recv_sge)
             }
@@ -168,7 +158,7 @@ impl Resources {
         Ok(Self {
             sends,
             receives,
-            receive: Receive::with_room(max_sge)?,
+            receive: Receive::new(max_sge, held)?,
             outlet: Outlet::default(),
             paging: Paging::default(),
             coalescer: Coalescer::default(),
@@ -216,7 +206,7 @@ impl verbs::Qp<Device> for Qp {
         if flags & !QP_MEMORY_DOORBELL != 0 || reserved != 0 {
             return Err(EOPNOTSUPP);
         }
-        let mut resources = Resources::new(&mut init, is_user)?;
+        let mut resources = Resources::new(&mut init)?;
         let is_watched = flags & QP_MEMORY_DOORBELL != 0;
         let to_watch = (user.as_ref().zip(resources.sends.ring()))
             .filter(|_| is_watched)
@@ -225,8 +215,6 @@ impl verbs::Qp<Device> for Qp {
             .map(|user| resources.offer(user))
             .transpose()?
             .unwrap_or_default();
-        let send_poster = resources.sends.poster();
-        let receive_poster = resources.own_receives().and_then(|queue| queue.poster());
 
         let device = init.pd.device();
         let mut running = None;
@@ -255,7 +243,6 @@ impl verbs::Qp<Device> for Qp {
                 domain: init.pd.domain,
                 serial: device.serial(),
                 number,
-                reference: init.reference,
                 transport,
                 caps: init.caps,
                 signal_all: init.signal_all,
@@ -270,8 +257,6 @@ impl verbs::Qp<Device> for Qp {
         })?;
         let mut qp = Self {
             pair,
-            send_poster,
-            receive_poster,
             _offers: offers,
             watch: None,
             _running: running.ok_or(EINVAL)?,
@@ -298,13 +283,8 @@ impl verbs::Qp<Device> for Qp {
         self.pair.attributes()
     }
 
-    fn post_send(&self, wr: SendWr<'_, Device>) -> Result {
-        let ready = self.pair.is_at_least(State::ReadyToSend);
-        self.send_poster
-            .as_ref()
-            .filter(|_| ready)
-            .ok_or(EINVAL)?
-            .post(wr)
+    fn state(&self) -> u32 {
+        self.pair.state.load(Relaxed)
     }
 
     fn doorbell(&self) -> Result {
@@ -315,18 +295,11 @@ impl verbs::Qp<Device> for Qp {
         Ok(())
     }
 
-    fn post_receive(&self, wr: RecvWr<'_>) -> Result {
-        let ready = self.pair.is_at_least(State::Init);
-        self.receive_poster
-            .as_ref()
-            .filter(|_| ready)
-            .ok_or(EINVAL)?
-            .post(wr)?;
+    fn receives_posted(&self) {
         // Either this sees the error state, or the flush that follows entering it sees the receive.
         if self.pair.is_at_least(State::Error) {
             self.pair.kick();
         }
-        Ok(())
     }
 
     /// The process would wait for ever on work that is destroyed, so flush it first.
@@ -352,7 +325,5 @@ impl Drop for Qp {
         // Packets that have already found the QP may still come, and in this state they do nothing.
         let bh = Bh::disable();
         pair.reset(&mut pair.inner.lock(&bh), &bh);
-        pair.send_cq.forget(pair.reference);
-        pair.receive_cq.forget(pair.reference);
     }
 }

@@ -15,9 +15,9 @@
 //! 3. `QueuePair::inner`
 //! 4. `SharedQueue::inner`, `Window::state`
 //! 5. `FastRegion::state`
-//! 6. `Inbox::arrivals`, `KernelQueue::state`, `CompletionQueue::inner`. The last two turn
-//!    interrupts off, because kernel consumers post and poll from any context.
-//! 7. `NicTime::line`
+//! 6. `Inbox::arrivals`, `CompletionQueue::inner`. The last turns interrupts off, because kernel
+//!    consumers arm it from any context.
+//! 7. `NicTime::line`, and the locks of a kernel consumer's queues, which `rdma` keeps
 
 #![forbid(unsafe_code)]
 #![deny(
@@ -35,7 +35,6 @@ mod context;
 mod counters;
 mod cq;
 mod device;
-mod fifo;
 mod limits;
 mod log;
 mod memory;

@@ -5,14 +5,14 @@
 use crate::abi::{CreateSrqResponse, MapInfo, ModifySrqRequest};
 use crate::context::Offer;
 use crate::device::{Counted, Device, Domain, Pd, Quota};
-use crate::limits::{MAX_SGE, MAX_WR};
-use crate::queue::{KernelQueue, Receive, ReceiveQueue};
+use crate::limits::MAX_WR;
+use crate::queue::{Receive, ReceiveQueue};
 use kernel::prelude::*;
 use kernel::sync::{Arc, Mutex};
 use kernel::uaccess::UserSlice;
 use rdma::sync::{Bh, SpinLockBh};
 use rdma::verbs::abi::IB_EVENT_SRQ_LIMIT_REACHED;
-use rdma::verbs::{self, Notifier, RecvWr, SrqAttributes, User};
+use rdma::verbs::{self, Notifier, Receives, SrqAttributes, User};
 
 struct Inner {
     queue: ReceiveQueue,
@@ -45,7 +45,6 @@ impl SharedQueue {
 
 pub(crate) struct Srq {
     pub(crate) shared: Arc<SharedQueue>,
-    poster: Option<Arc<KernelQueue<u64>>>,
     offer: Pin<KBox<Mutex<Option<Offer>>>>,
     _quota: Quota,
 }
@@ -55,11 +54,9 @@ fn make_queue(
     max_wr: u32,
     max_sge: u32,
     user: Option<&User<'_, Device>>,
+    kernel: Option<Receives>,
 ) -> Result<(ReceiveQueue, Option<Offer>)> {
-    if !(1..=MAX_WR).contains(&max_wr) || max_sge > MAX_SGE {
-        return Err(EINVAL);
-    }
-    let mut queue = ReceiveQueue::new(max_wr, max_sge, user.is_some())?;
+    let mut queue = ReceiveQueue::new(max_wr, max_sge, kernel)?;
     let offer = user
         .zip(queue.ring())
         .map(|(user, ring)| Offer::new(user.context, ring.memory()));
@@ -69,7 +66,7 @@ fn make_queue(
 impl Srq {
     fn resize(&self, max_wr: u32, limit: Option<u32>, user: &User<'_, Device>) -> Result {
         let request: ModifySrqRequest = user.data.request()?.ok_or(EINVAL)?;
-        let (mut queue, offer) = make_queue(max_wr, self.shared.max_sge, Some(user))?;
+        let (mut queue, offer) = make_queue(max_wr, self.shared.max_sge, Some(user), None)?;
         let info = offer.as_ref().ok_or(EINVAL)?.info;
         let to = UserPtr::from_addr(request.map_info_address as usize);
         UserSlice::new(to, size_of::<MapInfo>())
@@ -99,17 +96,16 @@ impl verbs::Srq<Device> for Srq {
         max_sge: u32,
         notifier: Arc<Notifier>,
         user: Option<User<'_, Device>>,
+        receives: Option<Receives>,
     ) -> Result<Self> {
         let quota = Quota::take(pd.device(), Counted::Srq)?;
-        let max_sge = max_sge.max(1);
-        let (queue, offer) = make_queue(max_wr, max_sge, user.as_ref())?;
+        let (queue, offer) = make_queue(max_wr, max_sge, user.as_ref(), receives)?;
         if let (Some(user), Some(offer)) = (user, &offer) {
             user.data.respond(&CreateSrqResponse {
                 ring: offer.info,
                 ..Default::default()
             })?;
         }
-        let poster = queue.poster();
         let shared = pin_init!(SharedQueue {
             inner <- SpinLockBh::new(kernel::new_spinlock!(Inner { queue, limit: 0 }, "SharedQueue::inner")),
             notifier,
@@ -118,7 +114,6 @@ impl verbs::Srq<Device> for Srq {
         });
         Ok(Self {
             shared: Arc::pin_init(shared, GFP_KERNEL_ACCOUNT)?,
-            poster,
             offer: KBox::pin_init(kernel::new_mutex!(offer, "Srq::offer"), GFP_KERNEL_ACCOUNT)?,
             _quota: quota,
         })
@@ -151,9 +146,5 @@ impl verbs::Srq<Device> for Srq {
             max_sge: self.shared.max_sge,
             limit: inner.limit,
         }
-    }
-
-    fn post(&self, wr: RecvWr<'_>) -> Result {
-        self.poster.as_ref().ok_or(EOPNOTSUPP)?.post(wr)
     }
 }

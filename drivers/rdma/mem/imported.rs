@@ -2,7 +2,7 @@
 
 //! Memory that belongs to another device, and that a process names by a dma-buf.
 
-use super::PageList;
+use super::{DeviceRef, PageList};
 use crate::bindings;
 use kernel::error::{from_err_ptr, to_result};
 use kernel::prelude::*;
@@ -48,6 +48,7 @@ pub struct Imported {
     map: bindings::iosys_map,
     stage: Stage,
     pages: PageList,
+    _device: DeviceRef,
 }
 
 // SAFETY: A dma-buf may be released from any thread.
@@ -56,11 +57,8 @@ unsafe impl Send for Imported {}
 unsafe impl Sync for Imported {}
 
 impl Imported {
-    /// # Safety
-    ///
-    /// `device` must outlive the result.
-    pub(crate) unsafe fn new(
-        device: *mut bindings::ib_device,
+    pub(crate) fn new(
+        device: &DeviceRef,
         fd: c_int,
         offset: u64,
         len: u64,
@@ -73,6 +71,7 @@ impl Imported {
             attachment: core::ptr::null_mut(),
             map: Default::default(),
             stage: Stage::Held,
+            _device: device.clone(),
         };
         let buffer = this.buffer;
         // SAFETY: The buffer is held, the device is valid, and each step follows the one that it
@@ -88,7 +87,7 @@ impl Imported {
             if !bindings::shim_dma_buf_has_vmap(buffer) {
                 return Err(ImportError::NoMapping);
             }
-            this.attachment = from_err_ptr(bindings::shim_dma_buf_attach(buffer, device))?;
+            this.attachment = from_err_ptr(bindings::shim_dma_buf_attach(buffer, device.as_raw()))?;
             this.stage = Stage::Attached;
 
             bindings::shim_dma_buf_lock(buffer);

@@ -4,6 +4,7 @@
 //! fills on request and the memory manager empties when it likes.
 
 use super::span::{Extent, Miss, Span};
+use super::DeviceRef;
 use crate::bindings;
 use crate::sync::Bh;
 use kernel::error::{from_err_ptr, to_result};
@@ -54,6 +55,7 @@ pub struct OnDemand {
     /// ib_core writes each fault's result to the same array, outside its own lock.
     #[pin]
     faulting: Mutex<()>,
+    device: DeviceRef,
 }
 
 // SAFETY: A umem may be used and released from any thread.
@@ -68,11 +70,8 @@ static NOTIFIER: bindings::mmu_interval_notifier_ops = bindings::mmu_interval_no
 };
 
 impl OnDemand {
-    /// # Safety
-    ///
-    /// `device` must use virtual addresses for DMA, and outlive the result.
-    pub(crate) unsafe fn new(
-        device: *mut bindings::ib_device,
+    pub(crate) fn new(
+        device: &DeviceRef,
         address: u64,
         len: u64,
         access: c_int,
@@ -94,6 +93,7 @@ impl OnDemand {
                 extent,
                 writable: access as u32 & bindings::IB_ACCESS_LOCAL_WRITE != 0,
                 mirror,
+                device: device.clone(),
                 faulting <- kernel::new_mutex!((), "OnDemand::faulting"),
             }),
             GFP_KERNEL_ACCOUNT,
@@ -103,7 +103,13 @@ impl OnDemand {
         let access = access & !(bindings::IB_ACCESS_HUGETLB as c_int);
         // SAFETY: The device is valid and the operations are static.
         let umem = from_err_ptr(unsafe {
-            bindings::ib_umem_odp_get(device, address as usize, len as usize, access, &NOTIFIER)
+            bindings::ib_umem_odp_get(
+                device.as_raw(),
+                address as usize,
+                len as usize,
+                access,
+                &NOTIFIER,
+            )
         })?;
         this.umem.store(umem, Relaxed);
         let owner = Arc::as_ptr(&this).cast_mut().cast();

@@ -3,31 +3,38 @@
 //! Consumers' buffers that stay in place while they are lent.
 
 use super::span::{Extent, Miss, Span};
+use super::DeviceRef;
 use crate::bindings;
+use core::marker::PhantomData;
 use core::ptr::{self, NonNull};
 use kernel::error::from_err_ptr;
 use kernel::page::PAGE_SIZE;
 use kernel::prelude::*;
 
-/// A buffer that a kernel consumer has posted under the local DMA key. The verbs API lends it
-/// until the work request completes, and the driver must drop it by then.
+/// A buffer that a kernel consumer has posted under the local DMA key.
+///
+/// # Invariants
+///
+/// The `len` bytes at `address` are lent to the device for `'a`, for writing if `writable`.
 #[derive(Clone, Copy)]
-pub struct DmaBuffer {
+pub struct DmaBuffer<'a> {
     address: usize,
     len: u32,
     writable: bool,
+    loan: PhantomData<&'a ()>,
 }
 
-impl DmaBuffer {
+impl<'a> DmaBuffer<'a> {
     /// # Safety
     ///
-    /// `sge` must come from a kernel consumer, and `addr` be a kernel virtual address. If
-    /// `writable`, the request must be one that stores to it.
-    pub(crate) unsafe fn new(sge: &bindings::ib_sge, writable: bool) -> Self {
+    /// The type's invariants must hold.
+    #[inline]
+    pub(crate) unsafe fn new(address: u64, len: u32, writable: bool) -> Self {
         Self {
-            address: sge.addr as usize,
-            len: sge.length,
+            address: address as usize,
+            len,
             writable,
+            loan: PhantomData,
         }
     }
 
@@ -39,10 +46,10 @@ impl DmaBuffer {
 
     /// The `len` bytes at `offset`.
     #[inline]
-    pub fn span<const WRITE: bool>(&self, offset: u32, len: u32) -> Option<Span<'_, WRITE>> {
+    pub fn span<const WRITE: bool>(self, offset: u32, len: u32) -> Option<Span<'a, WRITE>> {
         let start = self.address.wrapping_add(offset as usize) as *mut u8;
         let allowed = offset.checked_add(len)? <= self.len && (self.writable || !WRITE);
-        // SAFETY: The range is inside the buffer, which the consumer has mapped for such DMA.
+        // SAFETY: The range is inside the buffer, so by the invariant it is lent.
         allowed.then(|| unsafe { Span::new(start, len as usize) })
     }
 }
@@ -140,6 +147,7 @@ impl PageList {
 pub struct Pinned {
     umem: NonNull<bindings::ib_umem>,
     pages: PageList,
+    _device: DeviceRef,
 }
 
 // SAFETY: A umem may be released from any thread.
@@ -148,23 +156,23 @@ unsafe impl Send for Pinned {}
 unsafe impl Sync for Pinned {}
 
 impl Pinned {
-    /// # Safety
-    ///
-    /// `device` must be valid, and use virtual addresses for DMA.
-    pub(crate) unsafe fn new(
-        device: *mut bindings::ib_device,
-        address: u64,
-        len: u64,
-        access: c_int,
-    ) -> Result<Self> {
+    pub(crate) fn new(device: &DeviceRef, address: u64, len: u64, access: c_int) -> Result<Self> {
         let pages = PageList::with_room(0)?;
         // SAFETY: The device is valid, and no attribute bundle is needed for a plain address.
         let umem = from_err_ptr(unsafe {
-            bindings::ib_umem_get_attr_or_va(device, ptr::null(), 0, address, len as usize, access)
+            bindings::ib_umem_get_attr_or_va(
+                device.as_raw(),
+                ptr::null(),
+                0,
+                address,
+                len as usize,
+                access,
+            )
         })?;
         let mut pinned = Self {
             umem: NonNull::new(umem).ok_or(EINVAL)?,
             pages,
+            _device: device.clone(),
         };
 
         // The pinning has shown that this does not overflow.

@@ -6,7 +6,7 @@
 use super::flow::{Address, Flow, IPV4_HEADERS, IPV6_HEADERS};
 use super::NicStamp;
 use crate::bindings;
-use crate::link::Link;
+use crate::link::{Claim, Link};
 use crate::mem::Source;
 use crate::sync::Bh;
 use core::mem::ManuallyDrop;
@@ -14,6 +14,7 @@ use core::ptr::{self, NonNull};
 use core::slice;
 use kernel::error::to_result;
 use kernel::prelude::*;
+use kernel::sync::Arc;
 
 /// An owned `sk_buff`.
 struct Skb(NonNull<bindings::sk_buff>);
@@ -147,24 +148,38 @@ impl<'a> Outgoing<'a> {
     }
 }
 
-/// A remembered route, which is looked up again whenever it has gone stale. Drop it before its
-/// link's removal returns, since the namespace may end then.
+/// A remembered route, which is looked up again whenever it has gone stale. The namespace may end with
+/// the link that it has been used on, so that link's removal waits until it is dropped.
 #[derive(Default)]
 pub struct Route {
-    /// Owns a reference to its `dst`, if that is not null.
+    /// Owns a reference to its `dst`, if that is not null. Then `claim` is on the link that it is from.
     raw: bindings::shim_route,
+    claim: Option<Claim>,
 }
 
 // SAFETY: A `dst_entry` may be used and released from any thread.
 unsafe impl Send for Route {}
 
 impl Route {
+    /// Makes it fit for another flow on the same link.
+    pub fn forget(&mut self) {
+        // SAFETY: This owns the reference, and `dst_release` accepts null.
+        unsafe { bindings::dst_release(core::mem::take(&mut self.raw).dst) };
+    }
+
     /// Sends a full buffer as datagrams of `segment` bytes. Every buffer sent by one route must be
-    /// of the same flow. Fails with `ENOBUFS` if a queue was full, and `EMSGSIZE` if a datagram is
+    /// of the same link and flow. Fails with `ENOBUFS` if a queue was full, and `EMSGSIZE` if a datagram is
     /// too long for the route.
     #[inline]
-    pub fn send(&mut self, link: &Link, bh: &Bh, buffer: Outgoing<'_>, segment: usize) -> Result {
-        let net = link.namespace(bh).ok_or(ENODEV)?;
+    pub fn send(
+        &mut self,
+        link: &Arc<Link>,
+        bh: &Bh,
+        buffer: Outgoing<'_>,
+        segment: usize,
+    ) -> Result {
+        let claim = self.claim.get_or_insert_with(|| Claim::new(link));
+        let net = claim.namespace(bh).ok_or(ENODEV)?;
         if buffer.room() != 0 || !(1..=buffer.payload().len()).contains(&segment) {
             return Err(EINVAL);
         }
@@ -181,8 +196,7 @@ impl Route {
 
 impl Drop for Route {
     fn drop(&mut self) {
-        // SAFETY: This owns the reference, and `dst_release` accepts null.
-        unsafe { bindings::dst_release(self.raw.dst) };
+        self.forget();
     }
 }
 

@@ -132,6 +132,9 @@ pub trait Ah<D: Driver>: Sized + Send + Sync {
 
     /// The path that it was made with.
     fn path(&self) -> Path;
+
+    /// What stands for it in a kernel consumer's request.
+    fn number(&self) -> u32;
 }
 
 pub(super) type AhSlot<D> = Slot<ib_ah, <D as Driver>::Ah>;

@@ -5,65 +5,11 @@
 use super::device::DeviceSlot;
 use super::notifier::{Connection, Object};
 use super::slot::Slot;
-use super::{callbacks, errno, Driver, Notifier, User, PORT};
+use super::{callbacks, errno, Completions, Driver, Notifier, User};
 use crate::bindings::{self, ib_cq, ib_udata};
 use kernel::error::to_result;
 use kernel::prelude::*;
 use kernel::sync::Arc;
-
-/// Stands for a QP in its completions. Remove those from a CQ when the QP is destroyed.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct QpRef(pub(super) usize);
-
-/// A work completion, in the verbs API's numbers.
-#[derive(Clone, Copy)]
-#[allow(missing_docs)]
-pub struct Completion {
-    pub id: u64,
-    pub qp: QpRef,
-    pub qp_number: u32,
-    pub status: u32,
-    pub opcode: u32,
-    pub flags: u32,
-    pub length: u32,
-    /// Immediate data or an invalidated key, as it lies in memory.
-    pub extra: [u8; 4],
-    pub source_qp: u32,
-    /// Where a datagram came in.
-    pub vlan: Option<u16>,
-    pub is_ipv6: bool,
-}
-
-impl Completion {
-    #[inline]
-    fn to_raw(self) -> bindings::ib_wc {
-        let mut wc = bindings::ib_wc {
-            status: self.status,
-            opcode: self.opcode,
-            byte_len: self.length,
-            qp: self.qp.0 as *mut bindings::ib_qp,
-            src_qp: self.source_qp,
-            port_num: PORT,
-            ..Default::default()
-        };
-        wc.__bindgen_anon_1.wr_id = self.id;
-        wc.ex.imm_data = u32::from_ne_bytes(self.extra);
-        let mut flags = self.flags;
-        if flags & bindings::IB_WC_GRH != 0 {
-            flags |= bindings::IB_WC_WITH_NETWORK_HDR_TYPE;
-            wc.network_hdr_type = match self.is_ipv6 {
-                true => bindings::RDMA_NETWORK_IPV6,
-                false => bindings::RDMA_NETWORK_IPV4,
-            } as u8;
-            if let Some(vlan) = self.vlan {
-                flags |= bindings::IB_WC_WITH_VLAN;
-                wc.vlan_id = vlan;
-            }
-        }
-        wc.wc_flags = flags as c_int;
-        wc
-    }
-}
 
 /// What a new CQ is to be.
 pub struct CqInit {
@@ -73,6 +19,8 @@ pub struct CqInit {
     pub stamped: bool,
     /// Its way to the consumer's handlers.
     pub notifier: Arc<Notifier>,
+    /// Where they wait, if it is a kernel consumer's. A process's wait where the driver likes.
+    pub kernel: Option<Completions>,
 }
 
 /// What `rdma resource show cq -dd` prints.
@@ -92,9 +40,6 @@ pub trait Cq<D: Driver>: Sized + Send + Sync {
     /// Resizes a process's CQ, and says how many completions it now holds.
     fn resize(&self, entries: u32, user: User<'_, D>) -> Result<u32>;
 
-    /// Passes up to `limit` completions to a kernel consumer. Any context.
-    fn poll(&self, limit: usize, deliver: impl FnMut(Completion));
-
     /// Asks for an event, and says whether completions are waiting. Any context.
     fn arm(&self, solicited_only: bool) -> bool;
 
@@ -105,7 +50,7 @@ pub trait Cq<D: Driver>: Sized + Send + Sync {
     fn statistics(&self) -> CqStatistics;
 }
 
-type CqSlot<D> = Slot<ib_cq, (Connection, <D as Driver>::Cq)>;
+type CqSlot<D> = Slot<ib_cq, (Connection, <D as Driver>::Cq, Option<Completions>)>;
 
 /// # Safety
 ///
@@ -114,6 +59,24 @@ type CqSlot<D> = Slot<ib_cq, (Connection, <D as Driver>::Cq)>;
 pub(super) unsafe fn value<'a, D: Driver>(cq: *mut ib_cq) -> &'a D::Cq {
     // SAFETY: By the requirement above.
     &unsafe { CqSlot::<D>::get(cq) }.1
+}
+
+/// Where its completions wait, if it is a kernel consumer's.
+///
+/// # Safety
+///
+/// As for [`value`].
+#[inline]
+pub(super) unsafe fn completions<'a, D: Driver>(cq: *mut ib_cq) -> Option<&'a Completions> {
+    // SAFETY: By the requirement above.
+    unsafe { CqSlot::<D>::get(cq) }.2.as_ref()
+}
+
+fn check_size<D: Driver>(entries: u32) -> Result {
+    (1..=D::CAPABILITIES.max_cqe)
+        .contains(&entries)
+        .then_some(())
+        .ok_or(EINVAL)
 }
 
 pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
@@ -141,15 +104,18 @@ callbacks! {
             if attr.comp_vector >= kernel::cpu::nr_cpu_ids() {
                 return Err(EINVAL);
             }
+            check_size::<D>(attr.cqe)?;
+            let kernel = user.is_none().then(|| Completions::new(attr.cqe)).transpose()?;
             let connection = Connection::new(Object::Cq(cq), user.is_some(), Some(attr.comp_vector))?;
             let init = CqInit {
                 entries: attr.cqe,
                 stamped,
                 notifier: connection.notifier(),
+                kernel: kernel.clone(),
             };
             let (value, entries) = D::Cq::new(&DeviceSlot::get((*cq).device).driver, init, user)?;
             (*cq).cqe = entries as c_int;
-            CqSlot::<D>::put(cq, (connection, value));
+            CqSlot::<D>::put(cq, (connection, value, kernel));
             Ok(())
         })
     }
@@ -157,6 +123,7 @@ callbacks! {
     fn resize_user_cq(cq: *mut ib_cq, entries: c_uint, udata: *mut ib_udata) -> c_int {
         // SAFETY: By ib_core's contract.
         errno(|| unsafe {
+            check_size::<D>(entries)?;
             let entries = value::<D>(cq).resize(entries, User::new(udata).ok_or(EINVAL)?)?;
             (&raw mut (*cq).cqe).write_volatile(entries as c_int);
             Ok(())
@@ -164,17 +131,12 @@ callbacks! {
     }
 
     fn poll_cq(cq: *mut ib_cq, limit: c_int, out: *mut bindings::ib_wc) -> c_int {
-        let limit = usize::try_from(limit).unwrap_or(0);
-        let mut count = 0;
-        // SAFETY: By ib_core's contract.
-        unsafe { value::<D>(cq) }.poll(limit, |completion| {
-            if count < limit {
-                // SAFETY: `out` has room for `limit` entries.
-                unsafe { out.add(count).write(completion.to_raw()) };
-                count += 1;
-            }
-        });
-        count as c_int
+        let Ok(limit @ 1..) = usize::try_from(limit) else {
+            return 0;
+        };
+        // SAFETY: By ib_core's contract. `out` has room for `limit` entries.
+        let (completions, out) = unsafe { (completions::<D>(cq), core::slice::from_raw_parts_mut(out.cast(), limit)) };
+        completions.map_or(0, |completions| completions.poll(out) as c_int)
     }
 
     fn req_notify_cq(cq: *mut ib_cq, flags: bindings::ib_cq_notify_flags) -> c_int {

@@ -37,6 +37,7 @@ pub struct Capabilities {
     pub max_ah: u32,
     pub max_wr: u32,
     pub max_sge: u32,
+    pub max_inline: u32,
     pub max_cqe: u32,
     pub max_rd_atomic: u32,
     pub max_message: u32,
@@ -63,14 +64,12 @@ pub struct Ticks {
 ///
 /// # What a driver is trusted with
 ///
-/// The verbs API lends things for spans of time that no Rust lifetime names. So these are left to the
-/// driver, and the kernel's memory is safe only if it keeps to them:
+/// Two things are beyond what types can check:
 ///
-/// - It completes each of a kernel consumer's requests at most once, with the id that it was given.
-/// - It uses no [`DmaBuffer`](crate::mem::DmaBuffer) after that completion, and no pages of a fast
-///   registration after its invalidation.
-/// - It gives out no completion for a QP that has been destroyed.
-/// - It drops routes and registered memory when their types say, and never sleeps under a
+/// - A kernel consumer lends the pages of a fast registration until its key is invalidated, or the QP
+///   that it gave the key to has stopped. No verb marks that moment, so the driver must touch them only
+///   as the transport requires, as a card must.
+/// - As in all of the kernel's Rust, it must not sleep where that is forbidden, as under a
 ///   [`Bh`](crate::sync::Bh).
 #[allow(missing_docs)]
 pub trait Driver: Receiver + Sized {

@@ -6,7 +6,7 @@ use super::device::PdSlot;
 use super::slot::Slot;
 use super::{callbacks, errno, Driver};
 use crate::bindings::{self, ib_mr, ib_mw, ib_pd, ib_udata};
-use crate::mem::{ImportError, Imported, OnDemand, PageList, Pinned, Want};
+use crate::mem::{DeviceRef, ImportError, Imported, OnDemand, PageList, Pinned, Want};
 use core::marker::PhantomData;
 use core::mem::MaybeUninit;
 use kernel::error::{from_result, to_result};
@@ -25,7 +25,7 @@ struct Description {
 
 /// A buffer that a process wants registered.
 pub struct UserBuffer<'a> {
-    device: *mut bindings::ib_device,
+    device: DeviceRef,
     description: Description,
     call: PhantomData<&'a ()>,
 }
@@ -33,11 +33,11 @@ pub struct UserBuffer<'a> {
 impl UserBuffer<'_> {
     /// # Safety
     ///
-    /// `pd` must be valid while the result lives.
+    /// `pd` must be a valid PD of a device that this crate made.
     unsafe fn new(pd: *mut ib_pd, description: Description) -> Self {
         Self {
             // SAFETY: By the requirement above.
-            device: unsafe { (*pd).device },
+            device: unsafe { DeviceRef::new((*pd).device) },
             description,
             call: PhantomData,
         }
@@ -58,7 +58,7 @@ impl UserBuffer<'_> {
         self.description.access as u32
     }
 
-    /// Pins it. Drop the result no later than the region.
+    /// Pins it.
     pub fn pin(&self) -> Result<Pinned> {
         let Description {
             address,
@@ -66,11 +66,10 @@ impl UserBuffer<'_> {
             access,
             ..
         } = self.description;
-        // SAFETY: The device is valid during the verb, and has no DMA device.
-        unsafe { Pinned::new(self.device, address, length, access) }
+        Pinned::new(&self.device, address, length, access)
     }
 
-    /// Follows it without pinning it. Drop the result no later than the device's last QP or region.
+    /// Follows it without pinning it.
     pub fn follow(&self) -> Result<Arc<OnDemand>> {
         let Description {
             address,
@@ -78,8 +77,7 @@ impl UserBuffer<'_> {
             access,
             ..
         } = self.description;
-        // SAFETY: As above.
-        unsafe { OnDemand::new(self.device, address, length, access) }
+        OnDemand::new(&self.device, address, length, access)
     }
 }
 
@@ -87,14 +85,13 @@ impl UserBuffer<'_> {
 pub struct DmaBuf<'a>(c_int, PhantomData<&'a ()>);
 
 impl DmaBuf<'_> {
-    /// Pins and maps the `part` of it that is wanted. Drop the result no later than the region.
+    /// Pins and maps the `part` of it that is wanted.
     pub fn import(&self, part: &UserBuffer<'_>) -> Result<Imported, ImportError> {
         let writable = part.access() & bindings::IB_ACCESS_LOCAL_WRITE != 0;
         let Description {
             address, length, ..
         } = part.description;
-        // SAFETY: The device outlives its regions.
-        unsafe { Imported::new(part.device, self.0, address, length, writable) }
+        Imported::new(&part.device, self.0, address, length, writable)
     }
 }
 

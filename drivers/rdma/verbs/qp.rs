@@ -2,12 +2,14 @@
 
 //! Queue pairs.
 
+use super::completions::QpAddress;
 use super::device::PdSlot;
+use super::loans::Lender;
 use super::notifier::{Connection, Object};
 use super::slot::Slot;
 use super::work_request::post_receives;
 use super::{callbacks, cq, errno, srq};
-use super::{Driver, Notifier, QpAttributes, QpChange, QpRef, RecvWr, SendWr, User};
+use super::{Capabilities, Driver, KernelQueues, Notifier, QpAttributes, QpChange, SendWr, User};
 use crate::bindings::{self, ib_qp, ib_qp_attr, ib_qp_init_attr, ib_recv_wr, ib_send_wr, ib_udata};
 use crate::net::Address;
 use kernel::prelude::*;
@@ -25,6 +27,21 @@ pub struct QpCaps {
 }
 
 impl QpCaps {
+    /// What a consumer asks for, if the device offers that much.
+    fn new(cap: &bindings::ib_qp_cap, has_srq: bool, limits: &Capabilities) -> Result<Self> {
+        let caps = Self {
+            max_send_wr: cap.max_send_wr,
+            max_recv_wr: if has_srq { 0 } else { cap.max_recv_wr },
+            max_send_sge: cap.max_send_sge,
+            max_recv_sge: if has_srq { 0 } else { cap.max_recv_sge },
+            max_inline: cap.max_inline_data,
+        };
+        let is_offered = caps.max_send_wr.max(caps.max_recv_wr) <= limits.max_wr
+            && caps.max_send_sge.max(caps.max_recv_sge) <= limits.max_sge
+            && caps.max_inline <= limits.max_inline;
+        is_offered.then_some(caps).ok_or(EINVAL)
+    }
+
     fn write(self, cap: &mut bindings::ib_qp_cap) {
         cap.max_send_wr = self.max_send_wr;
         cap.max_recv_wr = self.max_recv_wr;
@@ -45,7 +62,8 @@ pub struct QpInit<'a, D: Driver> {
     pub srq: Option<&'a D::Srq>,
     pub caps: QpCaps,
     pub signal_all: bool,
-    pub reference: QpRef,
+    /// Its queues, if it is a kernel consumer's. A process's are the driver's to make.
+    pub kernel: Option<KernelQueues>,
     pub notifier: Arc<Notifier>,
 }
 
@@ -66,14 +84,14 @@ pub trait Qp<D: Driver>: Sized + Send + Sync {
     /// Its state and attributes.
     fn attributes(&self) -> QpAttributes;
 
-    /// Adds a kernel consumer's request to the send queue. Any context.
-    fn post_send(&self, wr: SendWr<'_, D>) -> Result;
+    /// Its `IB_QPS_*`, which decides what a kernel consumer may post. Any context.
+    fn state(&self) -> u32;
 
     /// Requests have been added to the send queue, by either kind of consumer. Any context.
     fn doorbell(&self) -> Result;
 
-    /// Adds a kernel consumer's receive. Any context.
-    fn post_receive(&self, wr: RecvWr<'_>) -> Result;
+    /// A kernel consumer has posted receives. Any context.
+    fn receives_posted(&self);
 
     /// It is about to be destroyed under a process that may still be polling, as when the device is
     /// being removed.
@@ -89,6 +107,8 @@ pub trait Qp<D: Driver>: Sized + Send + Sync {
 struct Data<D: Driver> {
     connection: Connection,
     value: D::Qp,
+    /// It is dropped after `value`, so that it normally has nothing to wait for.
+    lender: Option<Lender>,
     signal_all: bool,
 }
 
@@ -106,6 +126,33 @@ pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
     ops.size_ib_qp = QpSlot::<D>::SIZE;
 }
 
+/// Makes the queues of a kernel consumer's QP.
+///
+/// # Safety
+///
+/// The CQs in `attr`, and its SRQ if it has one, must be valid objects of `D`.
+unsafe fn lend<D: Driver>(
+    qp: *mut ib_qp,
+    attr: &ib_qp_init_attr,
+    caps: &mut QpCaps,
+) -> Result<(Lender, KernelQueues)> {
+    // SAFETY: By the requirement above.
+    let (send_cq, recv_cq, srq) = unsafe {
+        let srq = (!attr.srq.is_null()).then(|| srq::receives::<D>(attr.srq).ok_or(EINVAL));
+        (
+            cq::completions::<D>(attr.send_cq),
+            cq::completions::<D>(attr.recv_cq),
+            srq.transpose()?,
+        )
+    };
+    Lender::new(
+        QpAddress(qp as usize),
+        caps,
+        [send_cq.ok_or(EINVAL)?, recv_cq.ok_or(EINVAL)?],
+        srq,
+    )
+}
+
 callbacks! {
     fn create_qp(qp: *mut ib_qp, attr: *mut ib_qp_init_attr, udata: *mut ib_udata) -> c_int {
         // SAFETY: By ib_core's contract. The connection is dropped here or by `destroy_qp`.
@@ -117,34 +164,39 @@ callbacks! {
             }
             let connection = Connection::new(Object::Qp(qp), !udata.is_null(), None)?;
             let signal_all = attr.sq_sig_type == bindings::IB_SIGNAL_ALL_WR;
+            let srq = Some(attr.srq).filter(|srq| !srq.is_null());
+            let mut caps = QpCaps::new(&attr.cap, srq.is_some(), &D::CAPABILITIES)?;
+            let (lender, kernel) = udata.is_null().then(|| lend::<D>(qp, attr, &mut caps)).transpose()?.unzip();
             let init = QpInit {
                 kind: attr.qp_type,
                 pd: PdSlot::<D>::get((*qp).pd),
                 send_cq: cq::value::<D>(attr.send_cq),
                 recv_cq: cq::value::<D>(attr.recv_cq),
-                srq: (!attr.srq.is_null()).then(|| srq::value::<D>(attr.srq)),
-                caps: QpCaps {
-                    max_send_wr: attr.cap.max_send_wr,
-                    max_recv_wr: attr.cap.max_recv_wr,
-                    max_send_sge: attr.cap.max_send_sge,
-                    max_recv_sge: attr.cap.max_recv_sge,
-                    max_inline: attr.cap.max_inline_data,
-                },
+                srq: srq.map(|srq| srq::value::<D>(srq)),
+                caps,
                 signal_all,
-                reference: QpRef(qp as usize),
+                kernel,
                 notifier: connection.notifier(),
             };
             let value = D::Qp::new(init, User::new(udata))?;
             (*qp).qp_num = value.number();
             value.caps().write(&mut attr.cap);
-            QpSlot::<D>::put(qp, Data { connection, value, signal_all });
+            QpSlot::<D>::put(qp, Data { connection, value, lender, signal_all });
             Ok(())
         })
     }
 
     fn modify_qp(qp: *mut ib_qp, attr: *mut ib_qp_attr, mask: c_int, _: *mut ib_udata) -> c_int {
         // SAFETY: By ib_core's contract.
-        errno(|| unsafe { QpSlot::<D>::get(qp).value.modify(&QpChange::new::<D>(qp, &*attr, mask as u32)?) })
+        let (data, change) = unsafe { (QpSlot::<D>::get(qp), QpChange::new::<D>(qp, &*attr, mask as u32)) };
+        errno(|| {
+            let change = change?;
+            data.value.modify(&change)?;
+            if let (Some(lender), Some(bindings::IB_QPS_RESET)) = (&data.lender, change.attributes.state) {
+                lender.revoke(false);
+            }
+            Ok(())
+        })
     }
 
     fn query_qp(qp: *mut ib_qp, attr: *mut ib_qp_attr, _: c_int, init: *mut ib_qp_init_attr) -> c_int {
@@ -174,12 +226,14 @@ callbacks! {
         // SAFETY: By ib_core's contract. A process can reach this verb, and its requests, whose
         // addresses must never be taken for the kernel's, are refused unread.
         unsafe {
-            let value = &QpSlot::<D>::get(qp).value;
+            let Data { value, lender, signal_all, .. } = QpSlot::<D>::get(qp);
+            let is_datagram = matches!((*qp).qp_type, bindings::IB_QPT_UD | bindings::IB_QPT_GSI);
             while !wr.is_null() {
-                let is_datagram = matches!((*qp).qp_type, bindings::IB_QPT_UD | bindings::IB_QPT_GSI);
-                outcome = match (*qp).uobject.is_null() {
-                    true => SendWr::new(wr, is_datagram).and_then(|wr| value.post_send(wr)),
-                    false => Err(EOPNOTSUPP),
+                outcome = match lender {
+                    None => Err(EOPNOTSUPP),
+                    Some(_) if value.state() < bindings::IB_QPS_RTS => Err(EINVAL),
+                    Some(lender) => SendWr::new::<D>(wr, is_datagram)
+                        .and_then(|(request, id, list)| lender.post_send(request, id, list, *signal_all)),
                 };
                 if outcome.is_err() {
                     bad.write(wr);
@@ -198,7 +252,14 @@ callbacks! {
 
     fn post_recv(qp: *mut ib_qp, wr: *const ib_recv_wr, bad: *mut *const ib_recv_wr) -> c_int {
         // SAFETY: By ib_core's contract. `uverbs_cmd_mask` keeps processes from this verb.
-        errno(|| unsafe { post_receives(wr, bad, |wr| QpSlot::<D>::get(qp).value.post_receive(wr)) })
+        errno(|| unsafe {
+            let Data { value, lender, .. } = QpSlot::<D>::get(qp);
+            let receives = lender.as_ref().and_then(|lender| lender.own_receives.as_ref());
+            let receives = receives.filter(|_| value.state() >= bindings::IB_QPS_INIT);
+            let outcome = post_receives(wr, bad, |id, list| receives.ok_or(EINVAL)?.post(id, list));
+            value.receives_posted();
+            outcome
+        })
     }
 
     fn attach_mcast(qp: *mut ib_qp, gid: *mut bindings::ib_gid, _: u16) -> c_int {

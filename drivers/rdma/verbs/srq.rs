@@ -6,7 +6,7 @@ use super::device::PdSlot;
 use super::notifier::{Connection, Object};
 use super::slot::Slot;
 use super::work_request::post_receives;
-use super::{callbacks, errno, Driver, Notifier, RecvWr, User};
+use super::{callbacks, errno, Driver, Notifier, Receives, User};
 use crate::bindings::{self, ib_recv_wr, ib_srq, ib_srq_attr, ib_udata};
 use kernel::prelude::*;
 use kernel::sync::Arc;
@@ -32,13 +32,14 @@ impl SrqAttributes {
 
 /// A shared receive queue.
 pub trait Srq<D: Driver>: Sized + Send + Sync {
-    /// Makes one of at least this size.
+    /// Makes one of at least this size: for a process, or on a kernel consumer's `receives`.
     fn new(
         pd: &D::Pd,
         max_wr: u32,
         max_sge: u32,
         notifier: Arc<Notifier>,
         user: Option<User<'_, D>>,
+        receives: Option<Receives>,
     ) -> Result<Self>;
 
     /// Resizes it, sets its limit, or both.
@@ -46,12 +47,9 @@ pub trait Srq<D: Driver>: Sized + Send + Sync {
 
     /// Describes it.
     fn attributes(&self) -> SrqAttributes;
-
-    /// Adds a kernel consumer's receive. Any context.
-    fn post(&self, wr: RecvWr<'_>) -> Result;
 }
 
-type SrqSlot<D> = Slot<ib_srq, (Connection, <D as Driver>::Srq)>;
+type SrqSlot<D> = Slot<ib_srq, (Connection, <D as Driver>::Srq, Option<Receives>)>;
 
 /// # Safety
 ///
@@ -59,6 +57,23 @@ type SrqSlot<D> = Slot<ib_srq, (Connection, <D as Driver>::Srq)>;
 pub(super) unsafe fn value<'a, D: Driver>(srq: *mut ib_srq) -> &'a D::Srq {
     // SAFETY: By the requirement above.
     &unsafe { SrqSlot::<D>::get(srq) }.1
+}
+
+/// Its receives, if it is a kernel consumer's.
+///
+/// # Safety
+///
+/// As for [`value`].
+pub(super) unsafe fn receives<'a, D: Driver>(srq: *mut ib_srq) -> Option<&'a Receives> {
+    // SAFETY: By the requirement above.
+    unsafe { SrqSlot::<D>::get(srq) }.2.as_ref()
+}
+
+fn check_depth<D: Driver>(max_wr: u32) -> Result {
+    (1..=D::CAPABILITIES.max_wr)
+        .contains(&max_wr)
+        .then_some(())
+        .ok_or(EINVAL)
 }
 
 pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
@@ -78,11 +93,14 @@ callbacks! {
                 return Err(EOPNOTSUPP);
             }
             let attr = &mut (*init).attr;
+            check_depth::<D>(attr.max_wr)?;
+            let max_sge = Some(attr.max_sge.max(1)).filter(|count| *count <= D::CAPABILITIES.max_sge).ok_or(EINVAL)?;
+            let receives = udata.is_null().then(|| Receives::new(attr.max_wr, max_sge)).transpose()?;
             let connection = Connection::new(Object::Srq(srq), !udata.is_null(), None)?;
             let pd = PdSlot::<D>::get((*srq).pd);
-            let value = D::Srq::new(pd, attr.max_wr, attr.max_sge, connection.notifier(), User::new(udata))?;
+            let value = D::Srq::new(pd, attr.max_wr, max_sge, connection.notifier(), User::new(udata), receives.clone())?;
             *attr = value.attributes().to_raw();
-            SrqSlot::<D>::put(srq, (connection, value));
+            SrqSlot::<D>::put(srq, (connection, value, receives));
             Ok(())
         })
     }
@@ -95,7 +113,7 @@ callbacks! {
         let (srq, attr, user) = unsafe { (value::<D>(srq), &*attr, User::new(udata)) };
         let max_wr = (mask & bindings::IB_SRQ_MAX_WR != 0).then_some(attr.max_wr);
         let limit = (mask & bindings::IB_SRQ_LIMIT != 0).then_some(attr.srq_limit);
-        errno(|| srq.modify(max_wr, limit, user))
+        errno(|| max_wr.map_or(Ok(()), check_depth::<D>).and_then(|()| srq.modify(max_wr, limit, user)))
     }
 
     fn query_srq(srq: *mut ib_srq, attr: *mut ib_srq_attr) -> c_int {
@@ -106,7 +124,7 @@ callbacks! {
 
     fn post_srq_recv(srq: *mut ib_srq, wr: *const ib_recv_wr, bad: *mut *const ib_recv_wr) -> c_int {
         // SAFETY: By ib_core's contract. `uverbs_cmd_mask` keeps processes from this verb.
-        errno(|| unsafe { post_receives(wr, bad, |wr| value::<D>(srq).post(wr)) })
+        errno(|| unsafe { post_receives(wr, bad, |id, list| receives::<D>(srq).ok_or(EOPNOTSUPP)?.post(id, list)) })
     }
 
     fn destroy_srq(srq: *mut ib_srq, _: *mut ib_udata) -> c_int {

@@ -4,22 +4,22 @@
 
 use super::address::AhSlot;
 use super::device::LOCAL_DMA_KEY;
-use super::Driver;
+use super::{Ah, Driver};
 use crate::bindings::{self, ib_recv_wr, ib_send_wr, ib_sge};
 use crate::mem::DmaBuffer;
 use kernel::prelude::*;
 
 /// What one scatter-gather entry names.
 #[derive(Clone, Copy)]
-pub enum Buffer {
+pub enum Buffer<'a> {
     /// A range of a memory region.
     #[allow(missing_docs)]
     Keyed { address: u64, length: u32, key: u32 },
     /// Kernel memory. Only a kernel consumer's request can yield one.
-    Dma(DmaBuffer),
+    Dma(DmaBuffer<'a>),
 }
 
-impl Buffer {
+impl Buffer<'_> {
     /// The number of bytes.
     #[inline]
     pub fn size(&self) -> u32 {
@@ -30,54 +30,58 @@ impl Buffer {
     }
 }
 
-/// A request's scatter-gather list.
-///
-/// # Invariants
-///
-/// The entries are a kernel consumer's. If `inline`, each is a buffer of kernel memory.
+/// A kernel consumer's scatter-gather entry.
 #[derive(Clone, Copy)]
-pub struct Sges<'a> {
-    entries: &'a [ib_sge],
-    inline: bool,
-    writable: bool,
+pub(super) struct Sge {
+    pub(super) raw: ib_sge,
+    /// Whether its request stores to it.
+    pub(super) writable: bool,
 }
 
-impl<'a> Sges<'a> {
+impl Sge {
     /// # Safety
     ///
-    /// The arguments must come from a kernel consumer's request that is valid for `'a`.
-    unsafe fn new(list: *const ib_sge, count: c_int, inline: bool, writable: bool) -> Result<Self> {
-        let entries = match usize::try_from(count).map_err(|_| EINVAL)? {
-            0 => &[],
-            // SAFETY: By the requirement above.
-            count => unsafe { core::slice::from_raw_parts(list, count) },
-        };
-        Ok(Self {
-            entries,
-            inline,
-            writable,
-        })
+    /// Its request must be neither completed nor discarded during `'a`.
+    #[inline]
+    pub(super) unsafe fn lend<'a>(self) -> Buffer<'a> {
+        let ib_sge {
+            addr: address,
+            length,
+            lkey: key,
+        } = self.raw;
+        match key {
+            // SAFETY: The consumer lends it until then, and the device's DMA addresses are virtual.
+            LOCAL_DMA_KEY => Buffer::Dma(unsafe { DmaBuffer::new(address, length, self.writable) }),
+            _ => Buffer::Keyed {
+                address,
+                length,
+                key,
+            },
+        }
     }
+}
 
-    /// The buffers. Those of an inline request are lent only until the post returns.
-    pub fn iter(self) -> impl ExactSizeIterator<Item = Buffer> + 'a {
-        self.entries.iter().map(move |sge| {
-            if self.inline || sge.lkey == LOCAL_DMA_KEY {
-                // SAFETY: By the invariant, and since the device's DMA addresses are virtual.
-                return Buffer::Dma(unsafe { DmaBuffer::new(sge, self.writable) });
-            }
-            Buffer::Keyed {
-                address: sge.addr,
-                length: sge.length,
-                key: sge.lkey,
-            }
-        })
-    }
+/// # Safety
+///
+/// The arguments must come from a request that is valid for `'a`.
+unsafe fn sges<'a>(list: *const ib_sge, count: c_int) -> Result<&'a [ib_sge]> {
+    Ok(match usize::try_from(count).map_err(|_| EINVAL)? {
+        0 => &[],
+        // SAFETY: By the requirement above.
+        count => unsafe { core::slice::from_raw_parts(list, count) },
+    })
+}
+
+/// The length of a list. Any sum too long for a message stays too long.
+pub(super) fn total_length(list: &[ib_sge]) -> u32 {
+    list.iter()
+        .fold(0, |sum, sge| sum.saturating_add(sge.length))
 }
 
 /// The part of a send request that depends on its opcode.
+#[derive(Clone, Copy)]
 #[allow(missing_docs)]
-pub enum Target<'a, D: Driver> {
+pub enum Target {
     None,
     Rdma {
         address: u64,
@@ -90,7 +94,8 @@ pub enum Target<'a, D: Driver> {
         swap: u64,
     },
     Datagram {
-        ah: &'a D::Ah,
+        /// Its [`Ah::number`].
+        ah: u32,
         qp: u32,
         qkey: u32,
     },
@@ -104,22 +109,33 @@ pub enum Target<'a, D: Driver> {
 }
 
 /// A request for a send queue, in the verbs API's numbers.
+#[derive(Clone, Copy)]
 #[allow(missing_docs)]
-pub struct SendWr<'a, D: Driver> {
-    pub id: u64,
+pub struct SendWr {
     pub opcode: u32,
     pub flags: u32,
     /// Immediate data or a key to invalidate, as it lies in memory.
     pub extra: [u8; 4],
-    pub target: Target<'a, D>,
-    pub sges: Sges<'a>,
+    pub target: Target,
+    /// The length of all its buffers.
+    pub length: u32,
 }
 
-impl<D: Driver> SendWr<'_, D> {
+impl SendWr {
+    /// Whether it stores to its buffers.
+    pub(super) fn fetches(&self) -> bool {
+        self.opcode == bindings::IB_WR_RDMA_READ || matches!(self.target, Target::Atomic { .. })
+    }
+
+    /// The request, its identifier and its scatter-gather list.
+    ///
     /// # Safety
     ///
-    /// `wr` must be a kernel consumer's request for a QP of `D`, valid while the result lives.
-    pub(super) unsafe fn new(wr: *const ib_send_wr, is_datagram: bool) -> Result<Self> {
+    /// `wr` must be a kernel consumer's request for a QP of `D`, valid for `'a`.
+    pub(super) unsafe fn new<'a, D: Driver>(
+        wr: *const ib_send_wr,
+        is_datagram: bool,
+    ) -> Result<(Self, u64, &'a [ib_sge])> {
         use bindings::*;
         // SAFETY: The opcode and the QP's type say which structure `wr` starts, and which objects
         // it points to. The unions hold plain integers.
@@ -129,7 +145,7 @@ impl<D: Driver> SendWr<'_, D> {
                     let wr = &*wr.cast::<ib_ud_wr>();
                     Target::Datagram {
                         ah: (!wr.ah.is_null())
-                            .then(|| AhSlot::<D>::get(wr.ah))
+                            .then(|| AhSlot::<D>::get(wr.ah).number())
                             .ok_or(EINVAL)?,
                         qp: wr.remote_qpn,
                         qkey: wr.remote_qkey,
@@ -166,35 +182,27 @@ impl<D: Driver> SendWr<'_, D> {
                 _ => return Err(EOPNOTSUPP),
             };
             let wr = &*wr;
-            let flags = wr.send_flags as u32;
             // Consumers leave the list of these two unset.
             let count = if matches!(wr.opcode, IB_WR_REG_MR | IB_WR_LOCAL_INV) {
                 0
             } else {
                 wr.num_sge
             };
-            let inline = flags & super::abi::IB_SEND_INLINE != 0;
-            let fetches = wr.opcode == IB_WR_RDMA_READ || matches!(target, Target::Atomic { .. });
-            Ok(Self {
-                id: wr.__bindgen_anon_1.wr_id,
+            let list = sges(wr.sg_list, count)?;
+            let request = Self {
                 opcode: wr.opcode,
-                flags,
+                flags: wr.send_flags as u32,
                 extra: wr.ex.imm_data.to_ne_bytes(),
                 target,
-                sges: Sges::new(wr.sg_list, count, inline, fetches && !inline)?,
-            })
+                length: total_length(list),
+            };
+            Ok((request, wr.__bindgen_anon_1.wr_id, list))
         }
     }
 }
 
-/// A request for a receive queue.
-#[allow(missing_docs)]
-pub struct RecvWr<'a> {
-    pub id: u64,
-    pub sges: Sges<'a>,
-}
-
-/// Passes each request of a list to `post` until one fails, and points `bad` at that one.
+/// Passes the identifier and buffers of each request to `post` until one fails, and points `bad` at
+/// that one.
 ///
 /// # Safety
 ///
@@ -202,14 +210,14 @@ pub struct RecvWr<'a> {
 pub(super) unsafe fn post_receives(
     mut wr: *const ib_recv_wr,
     bad: *mut *const ib_recv_wr,
-    post: impl Fn(RecvWr<'_>) -> Result,
+    post: impl Fn(u64, &[ib_sge]) -> Result,
 ) -> Result {
     // SAFETY: By the requirement above. The union holds a plain integer.
     unsafe {
         while let Some(request) = wr.as_ref() {
             let id = request.__bindgen_anon_1.wr_id;
-            Sges::new(request.sg_list, request.num_sge, false, true)
-                .and_then(|sges| post(RecvWr { id, sges }))
+            sges(request.sg_list, request.num_sge)
+                .and_then(|list| post(id, list))
                 .inspect_err(|_| bad.write(wr))?;
             wr = request.next;
         }

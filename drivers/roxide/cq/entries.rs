@@ -3,18 +3,17 @@
 //! Where completions wait to be polled.
 
 use crate::abi::{Cqe, Stamps, CQE_LAST_WORD, CQE_OWNER, CQE_STAMPS, CQE_WITH_INVALIDATE};
-use crate::fifo::Fifo;
 use crate::queue::{Ring, Role};
-use kernel::alloc::allocator::KVmalloc;
 use kernel::prelude::*;
 use kernel::sync::atomic::{Relaxed, Release};
 use rdma::mem::SharedMemory;
 use rdma::verbs::abi::{IB_WC_GRH, IB_WC_WITH_INVALIDATE};
-use rdma::verbs::{Completion, QpRef, PORT};
+use rdma::verbs::{Completion, Completions, Overflow, PORT};
+use roce::Qpn;
 
 pub(super) enum Entries {
     User(Ring),
-    Kernel(Fifo<Completion, KVmalloc>),
+    Kernel(Completions),
 }
 
 /// The provider passes flags on as they are, and libibverbs numbers one of them differently.
@@ -36,7 +35,13 @@ fn packet_type(completion: &Completion) -> u8 {
 }
 
 /// Writes the ring's next entry. Its owner bit flips only once all the rest is there.
-fn write(ring: &Ring, completion: &Completion, stamps: Option<(Stamps, u8)>) -> Option<()> {
+fn write(
+    ring: &Ring,
+    id: u64,
+    qp: Qpn,
+    completion: &Completion,
+    stamps: Option<(Stamps, u8)>,
+) -> Option<()> {
     let (memory, entry) = (ring.memory(), ring.entry(0));
     let mut marks = if ring.is_on_even_lap() { CQE_OWNER } else { 0 };
     if let Some((stamps, their_marks)) = stamps {
@@ -44,12 +49,12 @@ fn write(ring: &Ring, completion: &Completion, stamps: Option<(Stamps, u8)>) -> 
         marks |= their_marks;
     }
     let cqe = Cqe {
-        id: completion.id,
+        id,
         status: completion.status,
         opcode: completion.opcode,
         length: completion.length,
         extra: u32::from_ne_bytes(completion.extra),
-        qp: completion.qp_number,
+        qp: qp.get(),
         source_qp: completion.source_qp,
         flags: user_flags(completion.flags),
         service_level: packet_type(completion),
@@ -72,11 +77,9 @@ pub(super) fn put_on_first_lap(memory: &SharedMemory, entry: usize) {
 }
 
 impl Entries {
-    pub(super) fn new(count: u32, is_user: bool) -> Result<Self> {
-        match is_user {
-            true => Ring::new(Role::Producer, count, size_of::<(Cqe, Stamps)>()).map(Self::User),
-            false => Fifo::with_capacity(count as usize, GFP_KERNEL).map(Self::Kernel),
-        }
+    /// A ring for a process.
+    pub(super) fn new(count: u32) -> Result<Self> {
+        Ring::new(Role::Producer, count, size_of::<(Cqe, Stamps)>()).map(Self::User)
     }
 
     pub(super) fn ring(&mut self) -> Option<&mut Ring> {
@@ -89,46 +92,31 @@ impl Entries {
     pub(super) fn capacity(&self) -> u32 {
         match self {
             Self::User(ring) => ring.capacity(),
-            Self::Kernel(fifo) => fifo.capacity() as u32,
+            Self::Kernel(completions) => completions.capacity(),
         }
     }
 
     pub(super) fn is_empty(&self) -> bool {
         match self {
             Self::User(ring) => ring.len() == 0,
-            Self::Kernel(fifo) => fifo.is_empty(),
+            Self::Kernel(completions) => completions.is_empty(),
         }
     }
 
-    /// Adds a completion, and says whether there was room.
+    /// Adds a completion to a process's ring.
     pub(super) fn push(
         &mut self,
+        id: u64,
+        qp: Qpn,
         completion: &Completion,
         stamp: impl FnOnce() -> Option<(Stamps, u8)>,
-    ) -> bool {
-        match self {
-            Self::Kernel(fifo) => fifo.push(*completion).is_ok(),
-            Self::User(ring) if ring.len() == ring.capacity() => false,
-            Self::User(ring) => {
-                write(ring, completion, stamp());
-                ring.advance(1);
-                true
-            }
-        }
-    }
-
-    /// Takes a kernel consumer's oldest completion. A process takes its own.
-    pub(super) fn pop(&mut self) -> Option<Completion> {
-        match self {
-            Self::User(_) => None,
-            Self::Kernel(fifo) => fifo.pop(),
-        }
-    }
-
-    /// A process's completions name a QP by number, so they can stay.
-    pub(super) fn forget(&mut self, qp: QpRef) {
-        if let Self::Kernel(fifo) = self {
-            fifo.retain(|completion| completion.qp != qp);
-        }
+    ) -> Result<(), Overflow> {
+        let ring = self
+            .ring()
+            .filter(|ring| ring.len() != ring.capacity())
+            .ok_or(Overflow)?;
+        write(ring, id, qp, completion, stamp());
+        ring.advance(1);
+        Ok(())
     }
 }

@@ -164,9 +164,9 @@ impl<'a> Reach<'a, '_> {
     }
 
     /// Calls `visit` with each piece of the `len` bytes at `offset` in a request's `buffers`.
-    pub(crate) fn local<const WRITE: bool>(
+    pub(crate) fn local<'b, const WRITE: bool>(
         &mut self,
-        mut buffers: impl Iterator<Item = Buffer>,
+        mut buffers: impl Iterator<Item = Buffer<'b>>,
         mut offset: u32,
         mut len: u32,
         mut visit: impl FnMut(Span<'_, WRITE>),

@@ -6,6 +6,7 @@ use super::{Inner, Outlet, QueuePair};
 use crate::limits::MAX_RD_ATOMIC;
 use crate::log::complain;
 use crate::memory::Paging;
+use crate::queue::ReceiveQueue;
 use kernel::prelude::*;
 use rdma::sync::Bh;
 use rdma::verbs::{QpAttributes, QpChange};
@@ -131,10 +132,10 @@ impl QueuePair {
 
         let resources = &mut inner.resources;
         resources.sends.clear();
-        if let Some(queue) = resources.own_receives() {
-            queue.clear();
+        if let Some(ring) = resources.own_receives().and_then(ReceiveQueue::ring) {
+            ring.advance(ring.len());
         }
-        resources.receive.id = None;
+        resources.receive.clear();
         resources.outlet = Outlet::default();
         resources.paging = Paging::default();
         resources.overflowed = false;

@@ -5,10 +5,10 @@
 
 use super::Arrival;
 use crate::device::Device;
-use crate::fifo::Fifo;
 use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::Arc;
+use rdma::fifo::Fifo;
 use rdma::sync::{Bh, SpinLockBh};
 
 /// The buffers that one inbox holds.

@@ -8,6 +8,8 @@ use crate::memory::Reach;
 use crate::queue::{Detail, Payload, Receive, SendQueue};
 use kernel::sync::atomic::{self, Full, Release};
 use rdma::mem::{Sink, Source};
+use rdma::sync::Bh;
+use rdma::verbs::Buffer;
 use roce::wire::{self, Atomic, Remote, Transport};
 use roce::{Access, Data, Fault, Key, Memory, Status};
 
@@ -88,7 +90,7 @@ impl<'a> Session<'a, '_> {
                         (sends.inline(index, offset, len).map(&mut visit)).ok_or(Fault::Denied)
                     }
                     Payload::Buffers(count) => {
-                        reach.local(buffers(sends, index, count), offset, len, visit)
+                        reach.local(buffers(sends, index, count, reach.bh), offset, len, visit)
                     }
                 }
             }
@@ -144,12 +146,13 @@ impl<'a> Session<'a, '_> {
     }
 }
 
-fn buffers(
-    sends: &SendQueue,
+fn buffers<'a>(
+    sends: &'a SendQueue,
     index: u32,
     count: u8,
-) -> impl Iterator<Item = rdma::verbs::Buffer> + '_ {
-    (0..count.into()).map_while(move |nth| sends.buffer(index, nth))
+    bh: &'a Bh,
+) -> impl Iterator<Item = Buffer<'a>> {
+    (0..count.into()).map_while(move |nth| sends.buffer(index, nth, bh))
 }
 
 impl Memory for Session<'_, '_> {
@@ -197,7 +200,7 @@ impl Memory for Session<'_, '_> {
         };
         self.scatter(data, |this, to| {
             let (reach, _, receive) = this.parts();
-            let buffers = receive.buffers();
+            let buffers = receive.buffers(reach.bh);
             Reach { domain, ..reach }.local(buffers, offset, data.length(), |piece| to.fill(piece))
         })
     }
@@ -208,9 +211,12 @@ impl Memory for Session<'_, '_> {
             let Some(Payload::Buffers(count)) = sends.get(0).map(|work| work.payload) else {
                 return Err(Fault::Denied);
             };
-            reach.local(buffers(sends, 0, count), offset, data.length(), |piece| {
-                to.fill(piece)
-            })
+            reach.local(
+                buffers(sends, 0, count, reach.bh),
+                offset,
+                data.length(),
+                |piece| to.fill(piece),
+            )
         })
     }
 

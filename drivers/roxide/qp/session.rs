@@ -7,6 +7,7 @@ use crate::clock::Moment;
 use crate::counters::Counter;
 use crate::cq::CompletionQueue;
 use crate::memory::Recent;
+use crate::queue::Finished;
 use rdma::mem::Sink;
 use rdma::sync::Bh;
 use rdma::verbs::abi::*;
@@ -54,25 +55,10 @@ impl<'a, 'r> Session<'a, 'r> {
         }
     }
 
-    fn completion(&self, id: u64, status: Status, opcode: u32, length: u32) -> Completion {
-        Completion {
-            id,
-            qp: self.qp.reference,
-            qp_number: self.qp.number.get(),
-            status: status as u32,
-            opcode,
-            flags: 0,
-            length,
-            extra: [0; 4],
-            source_qp: 0,
-            vlan: None,
-            is_ipv6: false,
-        }
-    }
-
     fn post(
         &mut self,
         cq: &CompletionQueue,
+        finished: Finished,
         completion: &Completion,
         status: Status,
         solicited: bool,
@@ -85,7 +71,26 @@ impl<'a, 'r> Session<'a, 'r> {
                 Urgency::Error
             }
         };
-        self.resources.overflowed |= cq.add(completion, urgency, self.moment).is_err();
+        let added = match finished {
+            Finished::ForProcess(id) => {
+                cq.add(id, self.qp.number, completion, urgency, self.moment)
+            }
+            Finished::ForKernel(stored) => cq.announce(stored, urgency),
+        };
+        self.resources.overflowed |= added.is_err();
+    }
+}
+
+fn completion(status: Status, opcode: u32, length: u32) -> Completion {
+    Completion {
+        status: status as u32,
+        opcode,
+        flags: 0,
+        length,
+        extra: [0; 4],
+        source_qp: 0,
+        vlan: None,
+        is_ipv6: false,
     }
 }
 
@@ -100,23 +105,25 @@ impl Queues for Session<'_, '_> {
     }
 
     fn complete_request(&mut self, status: Status) {
-        // The entry is freed first, so that whoever sees the completion can post into it.
-        let Some(work) = self.resources.sends.pop() else {
+        let Some(work) = self.resources.sends.get(0) else {
             return;
         };
-        let (qp, opcode) = (self.qp, work.completes_as.into());
+        let (qp, opcode, signaled) = (self.qp, work.completes_as.into(), work.signaled);
+        let completion = completion(status, opcode, work.request.length);
+        // The entry is freed first, so that whoever sees the completion can post into it.
+        let Some(finished) = self.resources.sends.finish(&completion) else {
+            return;
+        };
         if opcode == IB_WC_SEND && status == Status::Success {
             qp.device.count(Counter::Sends, 1);
         }
-        self.resources.finished_unseen =
-            !work.signaled && !qp.signal_all && status == Status::Success;
+        self.resources.finished_unseen = !signaled && !qp.signal_all && status == Status::Success;
         if !self.resources.finished_unseen {
-            let completion = self.completion(work.id, status, opcode, work.request.length);
             let is_acked = qp.transport == Transport::Rc
                 && status == Status::Success
                 && matches!(opcode, IB_WC_SEND | IB_WC_RDMA_WRITE);
             self.moment.is_shared &= is_acked;
-            self.post(&qp.send_cq, &completion, status, false);
+            self.post(&qp.send_cq, finished, &completion, status, false);
             self.moment.is_shared = is_acked;
         }
     }
@@ -125,19 +132,16 @@ impl Queues for Session<'_, '_> {
         let Resources {
             receives, receive, ..
         } = self.resources;
-        if receive.id.is_none() {
+        if receive.size().is_none() {
             match receives {
                 Receives::Own(queue) => queue.take(receive),
                 Receives::Shared(shared) => shared.take(receive, self.bh),
             }?;
         }
-        Some(receive.size)
+        receive.size()
     }
 
     fn complete_receive(&mut self, received: &Received) {
-        let Some(id) = self.resources.receive.id.take() else {
-            return;
-        };
         self.resources.coalescer.interrupt();
         self.moment.is_shared = false;
         let qp = self.qp;
@@ -146,7 +150,7 @@ impl Queues for Session<'_, '_> {
         } else {
             IB_WC_RECV
         };
-        let mut completion = self.completion(id, received.status, opcode, received.length);
+        let mut completion = completion(received.status, opcode, received.length);
         completion.source_qp = received.source.get();
         (completion.flags, completion.extra) = match received.trailer {
             Trailer::None => (0, [0; 4]),
@@ -160,16 +164,19 @@ impl Queues for Session<'_, '_> {
                 (completion.vlan, completion.is_ipv6) = self.origin;
             }
         }
-        self.post(
-            &qp.receive_cq,
-            &completion,
-            received.status,
-            received.solicited,
-        );
+        if let Some(finished) = self.resources.receive.finish(&completion) {
+            self.post(
+                &qp.receive_cq,
+                finished,
+                &completion,
+                received.status,
+                received.solicited,
+            );
+        }
     }
 
     fn holds_receive(&self) -> bool {
-        self.resources.receive.id.is_some()
+        self.resources.receive.size().is_some()
     }
 
     fn shares_receives(&self) -> bool {

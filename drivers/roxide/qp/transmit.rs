@@ -55,7 +55,7 @@ impl Outlet {
         path.flow.destination_port = UDP_PORT;
         if self.path != Some(path) {
             self.path = Some(path);
-            self.route = Route::default();
+            self.route.forget();
         }
     }
 }

@@ -3,54 +3,79 @@
 //! Receive queues, a QP's own or shared.
 
 use super::user::{self, RECEIVE_DATA};
-use super::{total_length, KernelQueue, Ring, Role};
+use super::{total_length, Finished, Ring, Role};
 use crate::abi::{DataInfo, RECEIVE_DATA_INFO};
 use kernel::prelude::*;
-use kernel::sync::Arc;
-use rdma::verbs::Buffer;
+use rdma::sync::Bh;
+use rdma::verbs::{Buffer, Completion, HeldReceive, Receives};
 
-/// The receive that a QP is filling, copied out of its queue.
+enum Holder {
+    /// A copy of the ring's entry. The buffers that it has come first.
+    User {
+        id: u64,
+        buffers: KVec<Option<Buffer<'static>>>,
+    },
+    Kernel(HeldReceive),
+}
+
+/// The receive that a QP is filling, taken out of its queue.
 pub(crate) struct Receive {
-    /// Its identifier, or none if the QP holds no receive.
-    pub(crate) id: Option<u64>,
-    pub(crate) size: u32,
-    /// Those that it has come first.
-    buffers: KVec<Option<Buffer>>,
+    /// Its length, or none if the QP holds no receive.
+    size: Option<u32>,
+    holder: Holder,
 }
 
 impl Receive {
-    pub(crate) fn with_room(max_sge: u32) -> Result<Self> {
-        Ok(Self {
-            id: None,
-            size: 0,
-            buffers: crate::unshared(None, max_sge as usize)?,
+    /// Room for a kernel consumer's receive, or else for a process's of `max_sge` buffers.
+    pub(crate) fn new(max_sge: u32, kernel: Option<HeldReceive>) -> Result<Self> {
+        let holder = match kernel {
+            Some(held) => Holder::Kernel(held),
+            None => Holder::User {
+                id: 0,
+                buffers: crate::unshared(None, max_sge as usize)?,
+            },
+        };
+        Ok(Self { size: None, holder })
+    }
+
+    pub(crate) fn size(&self) -> Option<u32> {
+        self.size
+    }
+
+    pub(crate) fn buffers<'a>(&'a self, bh: &'a Bh) -> impl Iterator<Item = Buffer<'a>> {
+        (0..u32::MAX).map_while(|nth| match &self.holder {
+            Holder::User { buffers, .. } => *buffers.get(nth as usize)?,
+            Holder::Kernel(held) => held.loan.buffer(0, nth, bh),
         })
     }
 
-    pub(crate) fn buffers(&self) -> impl Iterator<Item = Buffer> + '_ {
-        self.buffers.iter().map_while(|buffer| *buffer)
+    pub(crate) fn finish(&mut self, completion: &Completion) -> Option<Finished> {
+        self.size.take()?;
+        Some(match &mut self.holder {
+            Holder::User { id, .. } => Finished::ForProcess(*id),
+            Holder::Kernel(held) => Finished::ForKernel(held.loan.complete(completion)),
+        })
     }
 
-    fn fill(&mut self, mut buffers: impl Iterator<Item = Buffer>) {
-        for place in self.buffers.iter_mut() {
-            *place = buffers.next();
-            if place.is_none() {
-                break;
-            }
+    /// Lets go of it with no completion.
+    pub(crate) fn clear(&mut self) {
+        self.size = None;
+        if let Holder::Kernel(held) = &mut self.holder {
+            held.loan.clear();
         }
-        self.size = total_length(self.buffers());
     }
 }
 
 pub(crate) enum ReceiveQueue {
     User { ring: Ring, max_sge: u32 },
-    Kernel(Arc<KernelQueue<u64>>),
+    Kernel(Receives),
 }
 
 impl ReceiveQueue {
-    pub(crate) fn new(max_wr: u32, max_sge: u32, is_user: bool) -> Result<Self> {
-        if !is_user {
-            return KernelQueue::new(max_wr, max_sge).map(Self::Kernel);
+    /// A kernel consumer's queue, or else a ring of this size.
+    pub(crate) fn new(max_wr: u32, max_sge: u32, kernel: Option<Receives>) -> Result<Self> {
+        if let Some(receives) = kernel {
+            return Ok(Self::Kernel(receives));
         }
         let entry_size = RECEIVE_DATA.saturating_add(user::sge_bytes(max_sge));
         let ring = Ring::new(Role::Consumer, max_wr, entry_size)?;
@@ -64,57 +89,44 @@ impl ReceiveQueue {
         }
     }
 
-    pub(crate) fn poster(&self) -> Option<Arc<KernelQueue<u64>>> {
-        match self {
-            Self::User { .. } => None,
-            Self::Kernel(queue) => Some(queue.clone()),
-        }
-    }
-
     pub(crate) fn capacity(&self) -> u32 {
         match self {
             Self::User { ring, .. } => ring.capacity(),
-            Self::Kernel(queue) => queue.capacity(),
+            Self::Kernel(receives) => receives.capacity(),
         }
     }
 
     pub(crate) fn len(&self) -> u32 {
         match self {
             Self::User { ring, .. } => ring.len(),
-            Self::Kernel(queue) => queue.len(),
+            Self::Kernel(receives) => receives.waiting(),
         }
     }
 
     /// Moves the oldest receive, if there is one, into `receive`.
     pub(crate) fn take(&mut self, receive: &mut Receive) -> Option<()> {
-        receive.id = Some(match self {
-            Self::Kernel(queue) => {
-                queue.pop(|buffers| receive.fill(buffers.iter().map_while(|buffer| *buffer)))?
-            }
-            Self::User { ring, .. } if ring.len() == 0 => return None,
-            Self::User { ring, max_sge } => {
+        let size = match (self, &mut receive.holder) {
+            (_, Holder::Kernel(held)) => held.claim()?,
+            (Self::User { ring, max_sge }, Holder::User { id, buffers }) if ring.len() != 0 => {
                 let (memory, entry) = (ring.memory(), ring.entry(0));
-                let id = memory.read(entry)?;
+                *id = memory.read(entry)?;
                 let info: DataInfo = memory.read(entry.wrapping_add(RECEIVE_DATA_INFO))?;
                 // A count that is too high leaves no buffer, so any data finds the receive too short.
-                let count = if info.sge_count <= *max_sge {
-                    info.sge_count
-                } else {
-                    0
-                };
+                let count = Some(info.sge_count)
+                    .filter(|count| count <= max_sge)
+                    .unwrap_or(0);
                 let list = entry.wrapping_add(RECEIVE_DATA);
-                receive.fill((0..count).filter_map(|nth| user::buffer(memory, list, nth)));
+                for (nth, place) in (0..=count).zip(buffers.iter_mut()) {
+                    *place = (nth < count)
+                        .then(|| user::buffer(memory, list, nth))
+                        .flatten();
+                }
                 ring.advance(1);
-                id
+                total_length(buffers.iter().map_while(|buffer| *buffer))
             }
-        });
+            _ => return None,
+        };
+        receive.size = Some(size);
         Some(())
-    }
-
-    pub(crate) fn clear(&mut self) {
-        match self {
-            Self::User { ring, .. } => ring.advance(ring.len()),
-            Self::Kernel(queue) => queue.clear(),
-        }
     }
 }

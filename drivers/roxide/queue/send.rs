@@ -7,75 +7,32 @@
 
 use super::user::{self, SEND_DATA};
 use super::work::{Arguments, Payload, Posted, Registration, Work};
-use super::{total_length, KernelQueue, Ring, Role};
-use crate::device::Device;
-use crate::fifo::Fifo;
+use super::{Finished, Ring, Role};
 use kernel::prelude::*;
-use kernel::sync::Arc;
-use rdma::mem::{SharedMemory, Source};
-use rdma::verbs::abi::IB_SEND_INLINE;
-use rdma::verbs::{Buffer, QpCaps, SendWr, Target};
+use rdma::fifo::Fifo;
+use rdma::mem::Source;
+use rdma::sync::Bh;
+use rdma::verbs::{Buffer, Completion, Loans, QpCaps, SendWr, Target};
 use roce::{Access, Key};
 
 /// The most requests that are under way at once. It is no fewer than the transport's window.
 const MAX_BEGUN: usize = 256;
 
-/// A kernel consumer's end of a send queue.
-#[derive(Clone)]
-pub(crate) struct Poster {
-    queue: Arc<KernelQueue<Work>>,
-    /// `max_inline` bytes for each slot of the queue.
-    inline: Option<Arc<SharedMemory>>,
-    max_inline: u32,
-}
-
-impl Poster {
-    fn inline_offset(&self, slot: usize) -> usize {
-        slot.wrapping_mul(self.max_inline as usize)
-    }
-
-    pub(crate) fn post(&self, wr: SendWr<'_, Device>) -> Result {
-        let length = total_length(wr.sges.iter());
-        let is_inline = wr.flags & IB_SEND_INLINE != 0;
-        if is_inline && length > self.max_inline {
-            return Err(EINVAL);
-        }
-        let count = if is_inline { 0 } else { wr.sges.iter().len() };
-        let payload = if is_inline {
-            Payload::Inline
-        } else {
-            Payload::Buffers(count as u8)
-        };
-        let work = Work::from(Posted {
-            id: wr.id,
+impl From<SendWr> for Posted {
+    fn from(wr: SendWr) -> Self {
+        Self {
+            id: 0,
             opcode: wr.opcode,
             flags: wr.flags,
             extra: wr.extra,
             arguments: arguments(wr.target),
-            data: Some((payload, length)),
-        });
-        self.queue.push(wr.sges.iter().take(count), |slot| {
-            if is_inline {
-                self.copy_inline(slot, wr.sges.iter());
-            }
-            work
-        })
-    }
-
-    fn copy_inline(&self, slot: usize, buffers: impl Iterator<Item = Buffer>) -> Option<()> {
-        let memory = self.inline.as_ref()?;
-        let mut room = memory.span::<true>(self.inline_offset(slot), self.max_inline as usize)?;
-        for buffer in buffers {
-            if let Buffer::Dma(buffer) = buffer {
-                let from = buffer.span::<false>(0, buffer.size())?;
-                room.take(from.len()).copy_from(&from);
-            }
+            // Its queue knows where the list ends.
+            data: Some((Payload::Buffers(u8::MAX), wr.length)),
         }
-        Some(())
     }
 }
 
-fn arguments(target: Target<'_, Device>) -> Arguments {
+fn arguments(target: Target) -> Arguments {
     match target {
         Target::None => Arguments::None,
         Target::Rdma { address, key } => Arguments::Rdma {
@@ -93,11 +50,7 @@ fn arguments(target: Target<'_, Device>) -> Arguments {
             compare_add,
             swap,
         },
-        Target::Datagram { ah, qp, qkey } => Arguments::Datagram {
-            ah: ah.destination.number,
-            qp,
-            qkey,
-        },
+        Target::Datagram { ah, qp, qkey } => Arguments::Datagram { ah, qp, qkey },
         Target::Register {
             key,
             access,
@@ -114,7 +67,7 @@ fn arguments(target: Target<'_, Device>) -> Arguments {
 
 enum Entries {
     User(Ring),
-    Kernel(Poster),
+    Kernel(Loans<SendWr>),
 }
 
 pub(crate) struct SendQueue {
@@ -128,34 +81,23 @@ pub(crate) struct SendQueue {
 }
 
 impl SendQueue {
-    /// Makes a queue for `caps`, and raises those to what the queue really offers.
-    pub(crate) fn new(caps: &mut QpCaps, is_user: bool) -> Result<Self> {
-        let entries = if is_user {
-            // SGEs and inline data share one space.
-            let data = user::sge_bytes(caps.max_send_sge).max(caps.max_inline as usize);
-            caps.max_inline = data as u32;
-            caps.max_send_sge = data.checked_div(user::sge_bytes(1)).unwrap_or(0) as u32;
-            let ring = Ring::new(
-                Role::Consumer,
-                caps.max_send_wr,
-                SEND_DATA.saturating_add(data),
-            )?;
-            caps.max_send_wr = ring.capacity();
-            Entries::User(ring)
-        } else {
-            let queue = KernelQueue::new(caps.max_send_wr, caps.max_send_sge)?;
-            caps.max_send_wr = queue.capacity();
-            let inline = match (caps.max_inline as usize).saturating_mul(queue.capacity() as usize)
-            {
-                0 => None,
-                size => Some(Arc::new(SharedMemory::new(size)?, GFP_KERNEL)?),
-            };
-            let max_inline = caps.max_inline;
-            Entries::Kernel(Poster {
-                queue,
-                inline,
-                max_inline,
-            })
+    /// A kernel consumer's queue, or else a ring for `caps`, which are raised to what it really offers.
+    pub(crate) fn new(caps: &mut QpCaps, kernel: Option<Loans<SendWr>>) -> Result<Self> {
+        let entries = match kernel {
+            Some(loans) => Entries::Kernel(loans),
+            None => {
+                // SGEs and inline data share one space.
+                let data = user::sge_bytes(caps.max_send_sge).max(caps.max_inline as usize);
+                caps.max_inline = data as u32;
+                caps.max_send_sge = data.checked_div(user::sge_bytes(1)).unwrap_or(0) as u32;
+                let ring = Ring::new(
+                    Role::Consumer,
+                    caps.max_send_wr,
+                    SEND_DATA.saturating_add(data),
+                )?;
+                caps.max_send_wr = ring.capacity();
+                Entries::User(ring)
+            }
         };
         Ok(Self {
             entries,
@@ -169,13 +111,6 @@ impl SendQueue {
         match &self.entries {
             Entries::User(ring) => Some(ring),
             Entries::Kernel(_) => None,
-        }
-    }
-
-    pub(crate) fn poster(&self) -> Option<Poster> {
-        match &self.entries {
-            Entries::User(_) => None,
-            Entries::Kernel(poster) => Some(poster.clone()),
         }
     }
 
@@ -204,49 +139,47 @@ impl SendQueue {
 
     #[inline(never)]
     fn copy_next(&mut self, index: u32, caps: &QpCaps, is_datagram: bool) -> Option<()> {
-        let work = match &self.entries {
+        let posted = match &self.entries {
             Entries::User(ring) => {
-                user::posted(ring.memory(), ring.entry(index), caps, is_datagram)?.into()
+                user::posted(ring.memory(), ring.entry(index), caps, is_datagram)?
             }
-            Entries::Kernel(poster) => poster.queue.get(index)?,
+            Entries::Kernel(loans) => loans.request(index)?.into(),
         };
         // While any request is under way, its completion will make room.
         self.starved = !self.begun.make_room(MAX_BEGUN) && self.begun.is_empty();
-        self.begun.push(work).ok()
+        self.begun.push(posted.into()).ok()
     }
 
     /// Buffer `nth` of that request.
-    pub(crate) fn buffer(&self, index: u32, nth: u32) -> Option<Buffer> {
+    pub(crate) fn buffer<'a>(&'a self, index: u32, nth: u32, bh: &'a Bh) -> Option<Buffer<'a>> {
         match &self.entries {
             Entries::User(ring) => user::buffer(
                 ring.memory(),
                 ring.entry(index).wrapping_add(SEND_DATA),
                 nth,
             ),
-            Entries::Kernel(poster) => poster.queue.buffer(index, nth),
+            Entries::Kernel(loans) => loans.buffer(index, nth, bh),
         }
     }
 
     /// Part of that request's inline data.
     pub(crate) fn inline(&self, index: u32, offset: u32, len: u32) -> Option<Source<'_>> {
-        let (memory, start) = match &self.entries {
-            Entries::User(ring) => (ring.memory(), ring.entry(index).wrapping_add(SEND_DATA)),
-            Entries::Kernel(poster) => (
-                poster.inline.as_ref()?,
-                poster.inline_offset(poster.queue.slot(index)),
-            ),
-        };
-        memory.span(start.wrapping_add(offset as usize), len as usize)
+        let ring = self.ring()?;
+        let start = ring.entry(index).wrapping_add(SEND_DATA);
+        ring.memory()
+            .span(start.wrapping_add(offset as usize), len as usize)
     }
 
     /// Removes the oldest request and frees its entry.
-    pub(crate) fn pop(&mut self) -> Option<Work> {
-        let work = self.begun.pop()?;
-        match &mut self.entries {
-            Entries::User(ring) => ring.advance(1),
-            Entries::Kernel(poster) => drop(poster.queue.pop(|_| ())),
-        }
-        Some(work)
+    pub(crate) fn finish(&mut self, completion: &Completion) -> Option<Finished> {
+        let id = self.begun.pop()?.id;
+        Some(match &mut self.entries {
+            Entries::User(ring) => {
+                ring.advance(1);
+                Finished::ForProcess(id)
+            }
+            Entries::Kernel(loans) => Finished::ForKernel(loans.complete(completion)),
+        })
     }
 
     pub(crate) fn clear(&mut self) {
@@ -254,7 +187,7 @@ impl SendQueue {
         self.starved = false;
         match &mut self.entries {
             Entries::User(ring) => ring.advance(ring.len()),
-            Entries::Kernel(poster) => poster.queue.clear(),
+            Entries::Kernel(loans) => loans.clear(),
         }
     }
 }

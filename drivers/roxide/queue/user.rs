@@ -22,7 +22,7 @@ pub(super) fn sge_bytes(count: u32) -> usize {
 }
 
 /// SGE `nth` of the list at `list`.
-pub(super) fn buffer(memory: &SharedMemory, list: usize, nth: u32) -> Option<Buffer> {
+pub(super) fn buffer(memory: &SharedMemory, list: usize, nth: u32) -> Option<Buffer<'static>> {
     let Sge {
         address,
         length,

@@ -66,7 +66,7 @@ pub(crate) enum Detail {
 /// Where a request's data is.
 #[derive(Clone, Copy)]
 pub(crate) enum Payload {
-    /// In this many buffers.
+    /// In this many buffers at most.
     Buffers(u8),
     /// In the queue entry.
     Inline,
@@ -85,7 +85,8 @@ pub(super) struct Posted {
 
 #[derive(Clone, Copy)]
 pub(crate) struct Work {
-    pub(crate) id: u64,
+    /// A kernel consumer's identifiers stay in its queue.
+    pub(super) id: u64,
     pub(crate) request: Request,
     pub(crate) detail: Detail,
     pub(crate) payload: Payload,

@@ -6,7 +6,8 @@ use kernel::alloc::allocator::Kmalloc;
 use kernel::alloc::{Allocator, Flags};
 use kernel::prelude::*;
 
-pub(crate) struct Fifo<T, A: Allocator = Kmalloc> {
+/// A ring of items.
+pub struct Fifo<T, A: Allocator = Kmalloc> {
     /// Their number is zero or a power of two.
     slots: Vec<Option<T>, A>,
     head: usize,
@@ -14,7 +15,8 @@ pub(crate) struct Fifo<T, A: Allocator = Kmalloc> {
 }
 
 impl<T, A: Allocator> Fifo<T, A> {
-    pub(crate) const fn new() -> Self {
+    /// One with no room.
+    pub const fn new() -> Self {
         Self {
             slots: Vec::new(),
             head: 0,
@@ -22,7 +24,8 @@ impl<T, A: Allocator> Fifo<T, A> {
         }
     }
 
-    pub(crate) fn with_capacity(capacity: usize, flags: Flags) -> Result<Self> {
+    /// One with room for at least `capacity`.
+    pub fn with_capacity(capacity: usize, flags: Flags) -> Result<Self> {
         let capacity = capacity.checked_next_power_of_two().ok_or(ENOMEM)?;
         let mut slots = Vec::with_capacity(capacity, flags | __GFP_NOWARN)?;
         for _ in 0..capacity {
@@ -34,24 +37,28 @@ impl<T, A: Allocator> Fifo<T, A> {
         })
     }
 
-    pub(crate) fn len(&self) -> usize {
+    /// How many items it holds.
+    pub fn len(&self) -> usize {
         self.len
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
+    /// Whether it holds none.
+    pub fn is_empty(&self) -> bool {
         self.len == 0
     }
 
-    pub(crate) fn capacity(&self) -> usize {
+    /// How many it has room for.
+    pub fn capacity(&self) -> usize {
         self.slots.len()
     }
 
     /// The slot that holds, or would hold, the item `index` places from the front.
-    pub(crate) fn slot(&self, index: usize) -> usize {
+    pub fn slot(&self, index: usize) -> usize {
         self.head.wrapping_add(index) & self.slots.len().wrapping_sub(1)
     }
 
-    pub(crate) fn get(&self, index: usize) -> Option<&T> {
+    /// The item `index` places from the front.
+    pub fn get(&self, index: usize) -> Option<&T> {
         self.slots
             .get(self.slot(index))
             .filter(|_| index < self.len)?
@@ -59,7 +66,7 @@ impl<T, A: Allocator> Fifo<T, A> {
     }
 
     /// Adds `item` at the back, or gives it back if there is no room.
-    pub(crate) fn push(&mut self, item: T) -> Result<(), T> {
+    pub fn push(&mut self, item: T) -> Result<(), T> {
         let at = self.slot(self.len);
         let Some(slot @ None) = self.slots.get_mut(at) else {
             return Err(item);
@@ -69,14 +76,16 @@ impl<T, A: Allocator> Fifo<T, A> {
         Ok(())
     }
 
-    pub(crate) fn pop(&mut self) -> Option<T> {
+    /// Removes the item at the front.
+    pub fn pop(&mut self) -> Option<T> {
         let item = self.slots.get_mut(self.head)?.take()?;
         self.head = self.slot(1);
         self.len = self.len.wrapping_sub(1);
         Some(item)
     }
 
-    pub(crate) fn retain(&mut self, mut keep: impl FnMut(&T) -> bool) {
+    /// Removes the items that `keep` refuses.
+    pub fn retain(&mut self, mut keep: impl FnMut(&T) -> bool) {
         for _ in 0..self.len {
             if let Some(item) = self.pop().filter(&mut keep) {
                 let _ = self.push(item);
@@ -85,10 +94,16 @@ impl<T, A: Allocator> Fifo<T, A> {
     }
 }
 
+impl<T, A: Allocator> Default for Fifo<T, A> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 /// Only these can grow, since vmalloc must not be called in softirq.
 impl<T> Fifo<T, Kmalloc> {
     /// Makes room for one more item without sleeping, unless that would pass `limit`.
-    pub(crate) fn make_room(&mut self, limit: usize) -> bool {
+    pub fn make_room(&mut self, limit: usize) -> bool {
         self.len < self.capacity() || (self.len < limit && self.grow())
     }
 
