@@ -30,10 +30,24 @@ void shim_netdev_info(struct net_device *dev, struct shim_netdev_info *info)
 	info->ib_mtu = iboe_get_mtu(info->mtu);
 	info->active = ib_get_curr_port_state(dev) == IB_PORT_ACTIVE;
 	info->ethernet = dev->addr_len == ETH_ALEN;
-	info->has_speed = shim_vlan_real_dev_or_self(dev)->ethtool_ops->get_link_ksettings;
 	info->eui64 = 0;
 	if (info->ethernet && !is_zero_ether_addr(dev->dev_addr))
 		addrconf_addr_eui48((u8 *)&info->eui64, dev->dev_addr);
+}
+
+/* Whether the device can say how fast it is. A stacked one asks the one beneath. */
+bool shim_netdev_has_speed(struct net_device *dev)
+{
+	struct ethtool_link_ksettings settings;
+	bool answered;
+
+	if (!dev->ethtool_ops->get_link_ksettings)
+		return false;
+	rtnl_lock();
+	answered = dev->reg_state == NETREG_REGISTERED &&
+		   !__ethtool_get_link_ksettings(dev, &settings);
+	rtnl_unlock();
+	return answered;
 }
 
 /* A reference to the device's namespace, or NULL if that is dying. */

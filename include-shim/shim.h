@@ -118,7 +118,6 @@ struct shim_netdev_info {
 	enum ib_mtu ib_mtu;
 	bool active;
 	bool ethernet;
-	bool has_speed;
 	/* Made from the MAC address; zero if there is none. */
 	__be64 eui64;
 };
@@ -127,6 +126,7 @@ void shim_dev_hold(struct net_device *dev);
 void shim_dev_put(struct net_device *dev);
 struct net_device *shim_vlan_real_dev_or_self(struct net_device *dev);
 void shim_netdev_info(struct net_device *dev, struct shim_netdev_info *info);
+bool shim_netdev_has_speed(struct net_device *dev);
 struct net *shim_get_dev_net(struct net_device *dev);
 void shim_put_net(struct net *net);
 bool shim_netdev_is_in(struct net_device *dev, struct net *net);

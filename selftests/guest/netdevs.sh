@@ -63,6 +63,17 @@ over_dummy() {
 	FAMILY=6 pingpong a a rc -e
 }
 
+# ib_core warns each time that it asks a netdev for its speed in vain.
+has_no_speed() {
+	add_host a
+	add_dummy a lower
+	ip_on a "link set lower up" "link add upper link lower type macvlan" "link set upper up"
+	add_link a "$DRIVER" upper
+	mark_log
+	prints PORT_ACTIVE ibv_devinfo -d rdma_a
+	not has_logged "speed is unknown"
+}
+
 over_loopback() {
 	IPV4[a]=127.0.0.1 IPV6[a]=::1
 	add_host a
@@ -81,6 +92,7 @@ check "bridge" over "link add upper type bridge" "link set veth_a master upper"
 check "bond" over "link add upper type bond mode active-backup" "link set veth_a down" \
 	"link set veth_a master upper"
 check "macvlan" over "link add upper link veth_a type macvlan"
+check "macvlan over dummy, which has no speed" has_no_speed
 check "virtio NICs" over_virtio
 PEER=rxe check "virtio NICs, against rxe" over_virtio
 finish

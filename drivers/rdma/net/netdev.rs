@@ -51,6 +51,12 @@ unsafe impl Send for NetDev {}
 unsafe impl Sync for NetDev {}
 
 impl NetDev {
+    /// Whether it can say how fast it is. Takes the RTNL.
+    pub(crate) fn has_speed(&self) -> bool {
+        // SAFETY: The device is held.
+        unsafe { bindings::shim_netdev_has_speed(self.as_raw()) }
+    }
+
     /// # Safety
     ///
     /// `raw` must be a valid device.

@@ -369,7 +369,7 @@ callbacks! {
         attr.active_speed = bindings::IB_SPEED_SDR as u16;
         attr.active_width = bindings::IB_WIDTH_1X as u8;
         // Asking one that has no speed logs a line each time.
-        if netdev.0.has_speed {
+        if data.link.netdev().is_some_and(|netdev| netdev.real().has_speed()) {
             // SAFETY: The device is valid.
             unsafe { bindings::ib_get_eth_speed(device, port, &mut attr.active_speed, &mut attr.active_width) };
         }
