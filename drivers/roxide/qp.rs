@@ -68,7 +68,7 @@ struct Inner {
     engine: roce::Qp<KVec<Reply>>,
     resources: Resources,
     /// An arrival that waits for a page, ahead of those in the inbox.
-    stalled: Option<Arrival>,
+    stalled: Option<KBox<Arrival>>,
     /// When the timer will fire. It is left to fire early when the deadline moves later.
     alarm: Option<Instant>,
     max_dest_rd_atomic: u8,

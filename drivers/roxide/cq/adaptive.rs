@@ -39,8 +39,9 @@ const PROFILES: [(u16, u16); Dim::LEVELS] = [
 pub(super) struct Adaptive {
     dim: Dim,
     level: usize,
-    /// The count towards `WASTED_EVENTS`, or at level zero towards `CROWDED_EVENTS`.
-    streak: u32,
+    /// The counts, since the level last changed, towards `WASTED_EVENTS` and `CROWDED_EVENTS`.
+    wasted: u32,
+    crowded: u32,
     /// The CQ's totals, and the time, at the last sample.
     events: u64,
     completions: u64,
@@ -52,7 +53,8 @@ impl Adaptive {
         Ok(Self {
             dim: Dim::new()?,
             level: 0,
-            streak: 0,
+            wasted: 0,
+            crowded: 0,
             events: 0,
             completions: 0,
             sampled: Instant::default(),
@@ -75,20 +77,22 @@ impl Adaptive {
             return None;
         }
         let gathered = completions.wrapping_sub(self.completions);
-        self.streak = match self.level {
-            0 if now.since(self.sampled) < CROWDED_NS => self.streak.saturating_add(1),
-            0 => self.streak.saturating_sub(1),
-            _ if gathered <= 1 => self.streak.saturating_add(1),
-            _ => 0,
-        };
-        if self.is_stale(now) || (self.level != 0 && self.streak >= WASTED_EVENTS) {
+        match self.level {
+            0 if now.since(self.sampled) < CROWDED_NS => {
+                self.crowded = self.crowded.saturating_add(1)
+            }
+            0 => self.crowded = self.crowded.saturating_sub(1),
+            _ if gathered <= 1 => self.wasted = self.wasted.saturating_add(1),
+            _ => self.wasted = 0,
+        }
+        if self.is_stale(now) || self.wasted >= WASTED_EVENTS {
             self.dim.restart();
-        } else if self.streak >= CROWDED_EVENTS {
+        } else if self.crowded >= CROWDED_EVENTS {
             self.dim.probe();
         }
         let level = self.dim.sample(gathered);
         if core::mem::replace(&mut self.level, level) != level {
-            self.streak = 0;
+            (self.wasted, self.crowded) = (0, 0);
         }
         let (count, period_us) = *PROFILES.get(level)?;
         (self.events, self.completions, self.sampled) = (events, completions, now);

@@ -151,26 +151,20 @@ impl QueuePair {
         &self,
         engine: &mut roce::Qp<KVec<Reply>>,
         session: &mut Session<'_, '_>,
-        stalled: &mut Option<Arrival>,
+        stalled: &mut Option<KBox<Arrival>>,
         arrival: &mut Option<Arrival>,
     ) {
         let bh = session.bh;
         if let Some(late) = arrival.take_if(|_| stalled.is_some() || self.inbox.has_mail()) {
             if !self.inbox.post(late, &self.device, bh) {
-                report!(
-                    self.device,
-                    NoBuffer,
-                    NoBuffer,
-                    "QP {} dropped a packet while it waited for a page",
-                    self.number.get()
-                );
+                self.report_no_room();
             }
         }
         if stalled.is_some() && session.resources.paging.wanted.is_some() {
             return;
         }
-        if stalled.is_some() {
-            *arrival = stalled.take();
+        if let Some(oldest) = stalled.take() {
+            *arrival = Some(KBox::into_inner(oldest));
         }
         for _ in 0..INBOX_BUDGET {
             if arrival.is_none() && self.inbox.has_mail() {
@@ -178,12 +172,28 @@ impl QueuePair {
             }
             let Some(next) = arrival else { break };
             if next.deliver(engine, session).is_err() {
-                *stalled = arrival.take();
+                *stalled = arrival
+                    .take()
+                    .and_then(|rest| KBox::new(rest, GFP_ATOMIC).ok());
+                if stalled.is_none() {
+                    self.report_no_room();
+                }
                 break;
             }
             *arrival = None;
         }
         session.moment = Default::default();
+    }
+
+    #[cold]
+    fn report_no_room(&self) {
+        report!(
+            self.device,
+            NoBuffer,
+            NoBuffer,
+            "QP {} dropped a packet while it waited for a page",
+            self.number.get()
+        );
     }
 
     /// Lets the transport send or flush, and follows any change of its state.
