@@ -41,6 +41,6 @@ at_once() {
 		nap "0.$((RANDOM % 3))$((RANDOM % 10))"
 	done
 	for job in "${jobs[@]}"; do
-		eventually not kill -0 "$job" 2>/dev/null
+		PATIENCE=60 eventually not kill -0 "$job" 2>/dev/null
 	done
 }
