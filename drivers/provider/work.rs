@@ -15,12 +15,12 @@ use roxidedv::{Error, Operation, Remote, SendQueue};
 pub(crate) fn operations(kind: ibv_qp_type) -> Option<u64> {
     const UD: u32 = IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_SEND_WITH_IMM;
     const UC: u32 = UD
-        | IBV_QP_EX_WITH_SEND_WITH_INV
         | IBV_QP_EX_WITH_RDMA_WRITE
         | IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM
         | IBV_QP_EX_WITH_BIND_MW
         | IBV_QP_EX_WITH_LOCAL_INV;
     const RC: u32 = UC
+        | IBV_QP_EX_WITH_SEND_WITH_INV
         | IBV_QP_EX_WITH_RDMA_READ
         | IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP
         | IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD
@@ -92,7 +92,8 @@ unsafe extern "C" fn set_address(qp: *mut ibv_qp_ex, ah: *mut ibv_ah, number: u3
     unsafe { send::address(batch(qp), ah, number, qkey) };
 }
 
-/// Fills in the operations of a new QP.
+/// Fills in the operations of a new QP. It gets even those that its type lacks, because libibverbs
+/// calls them unchecked. The kernel judges each request.
 pub(crate) unsafe fn install(qp: *mut ibv_qp_ex) {
     // SAFETY: By the contract, and nothing else has the QP yet.
     let qp = unsafe { &mut *qp };

@@ -3,9 +3,7 @@
 #include <dlfcn.h>
 #include <sys/resource.h>
 
-#include "fixture.h"
-
-#define NOBODY 65534
+#include "stress.h"
 
 static bool is_served_by(const struct end *end, const char *library)
 {
@@ -118,11 +116,42 @@ TEST(datagram_with_no_address_is_refused)
 	transfer(a, IBV_WR_SEND, .id = 1);
 }
 
+/* The wire has no opcode for it on the others. */
+TEST(send_with_invalidate_is_offered_on_rc_alone)
+{
+	const uint64_t send_ops = IBV_QP_EX_WITH_SEND_WITH_INV;
+
+	need_our_provider(a);
+	REFUSED(try_create_qp(a, QP_OPTIONS(.type = IBV_QPT_UC, .send_ops = send_ops)), EOPNOTSUPP);
+	REFUSED(try_create_qp(a, QP_OPTIONS(.type = IBV_QPT_UD, .send_ops = send_ops)), EOPNOTSUPP);
+	create_qp(a, .send_ops = send_ops);
+}
+
+TEST(rdma_that_is_built_on_a_datagram_qp_ends_in_error)
+{
+	void (*const builders[])(struct ibv_qp_ex *, uint32_t, uint64_t) = {
+		ibv_wr_rdma_write, ibv_wr_rdma_read,
+	};
+
+	need_our_provider(a);
+	for_each(build, builders) {
+		struct ibv_qp_ex *qp;
+
+		connect_ends(a, b, .type = IBV_QPT_UD, .send_ops = IBV_QP_EX_WITH_SEND);
+		qp = start_work(a);
+		(*build)(qp, b->mr->rkey, (uintptr_t)b->buf);
+		ibv_wr_set_ud_addr(qp, a->ah, b->qp->qp_num, QKEY);
+		ibv_wr_set_sge(qp, a->mr->lkey, (uintptr_t)a->buf, SMALL);
+		MUST(ibv_wr_complete(qp));
+		expect_send_status(a, 0, IBV_WC_LOC_QP_OP_ERR);
+	}
+}
+
 TEST(doorbell_works_after_dropping_privileges)
 {
 	need_our_provider(a);
 	connect_ends(a, b);
-	MUST(setuid(NOBODY));
+	drop_privileges();
 	transfer(a, IBV_WR_SEND);
 }
 
