@@ -4,8 +4,10 @@
 //!
 //! The direct verbs from Rust: a UD QP sends to itself, with no system call after setting up. What it
 //! makes lasts until it exits.
+//!
+//! Setting up is `unsafe` because it calls libibverbs, which is C. Posting and polling are safe.
 
-#![deny(clippy::undocumented_unsafe_blocks)]
+#![deny(unsafe_op_in_unsafe_fn, clippy::undocumented_unsafe_blocks)]
 
 #[allow(unused_imports)]
 #[path = "../sys.rs"]
@@ -49,6 +51,10 @@ fn open(name: &str) -> *mut ibv_context {
 }
 
 /// A QP that is ready to send, and its CQ.
+///
+/// # Safety
+///
+/// `pd` must be live.
 unsafe fn make_queues(pd: *mut ibv_pd) -> (*mut ibv_qp, *mut ibv_cq) {
     // SAFETY: `pd` is live, and the attributes are whole.
     unsafe {
@@ -99,6 +105,9 @@ unsafe fn make_queues(pd: *mut ibv_pd) -> (*mut ibv_qp, *mut ibv_cq) {
     }
 }
 
+/// # Safety
+///
+/// `qp` must be live.
 unsafe fn own_address(qp: *mut ibv_qp, gid_index: u8) -> Destination {
     let mut attr = ibv_ah_attr {
         is_global: 1,
@@ -129,7 +138,8 @@ fn main() -> roxidedv::Result {
     let mut inbox = [0u8; GRH + MESSAGE.len()];
     let (start, length) = (&raw mut inbox, inbox.len());
 
-    // SAFETY: Nothing is destroyed, and `inbox` is not read until its receive has completed.
+    // SAFETY: Nothing is destroyed, and only these queues post and poll. The device writes only to
+    // `inbox`, which is not read until its receive has completed.
     let (mut sends, mut receives, mut completions, buffer, destination) = unsafe {
         let pd = made(ibv_alloc_pd(open(name)));
         let mr = made(ibv_reg_mr(
