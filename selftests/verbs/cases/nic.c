@@ -13,7 +13,7 @@
 #include <linux/sockios.h>
 #include <sys/ioctl.h>
 
-#include "fixture.h"
+#include "stress.h"
 
 #define SOURCE "timestamp_source"
 /* The driver compares the NIC's clock with the system's this often. */
@@ -25,12 +25,9 @@
 static void netdev_ioctl(struct end *end, unsigned long command, void *data)
 {
 	struct ifreq request = { .ifr_data = data };
-	struct ibv_gid_entry entry;
-	int fd;
+	int fd, index = enter_netdev(end);
 
-	enter_netns(end);
-	MUST(ibv_query_gid_ex(end->context, PORT, end->port->gid_index, &entry, 0));
-	CHECK(if_indextoname(entry.ndev_ifindex, request.ifr_name));
+	CHECK(if_indextoname(index, request.ifr_name));
 	fd = socket(AF_INET, SOCK_DGRAM, 0);
 	CHECK(!ioctl(fd, command, &request));
 	close(fd);

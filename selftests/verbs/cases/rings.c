@@ -1,41 +1,27 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The kernel does not trust the rings that it shares with a process. */
-#include <grp.h>
 #include <netinet/in.h> /* before the kernel's own, which would clash with it */
 #include <rdma/ib_user_verbs.h>
 #include <rdma/rdma_user_rxe.h>
 #include <sys/wait.h>
 
-#include "fixture.h"
+#include "stress.h"
 
-#define NOBODY 65534
 #define ROUNDS 12
 #define DEPTH 7
+#define MAX_RINGS 16
 
 struct rings {
 	int count;
-	struct {
-		struct rxe_queue_buf *header;
-		size_t words;
-	} ring[16];
+	struct mapping ring[MAX_RINGS];
 };
 
-/* Every ring that this process has mapped. */
 static struct rings find_rings(void)
 {
-	FILE *maps = MADE(fopen("/proc/self/maps", "r"));
-	struct rings rings = {};
-	uintptr_t start, end;
-	char line[512];
+	struct rings rings;
 
-	while (fgets(line, sizeof(line), maps)) {
-		if (!strstr(line, "uverbs") || sscanf(line, "%lx-%lx", &start, &end) != 2)
-			continue;
-		CHECK(rings.count < (int)ARRAY_SIZE(rings.ring));
-		rings.ring[rings.count].header = (void *)start;
-		rings.ring[rings.count++].words = (end - start) / sizeof(uint32_t);
-	}
-	fclose(maps);
+	rings.count = mapped_rings(rings.ring, MAX_RINGS);
+	CHECK(rings.count <= MAX_RINGS);
 	return rings;
 }
 
@@ -44,30 +30,22 @@ static void unmap_rings(void)
 	struct rings rings = find_rings();
 
 	for (int i = 0; i < rings.count; i++)
-		MUST(munmap(rings.ring[i].header, rings.ring[i].words * sizeof(uint32_t)));
-}
-
-/* Small numbers get past more checks than random ones do. */
-static uint32_t awkward_number(void)
-{
-	const uint32_t choices[] = { 0, random() % 40, 1U << random() % 32, UINT32_MAX, mrand48() };
-
-	return choices[random() % ARRAY_SIZE(choices)];
+		MUST(munmap(rings.ring[i].start, rings.ring[i].size));
 }
 
 static void scribble(const struct rings *rings)
 {
 	for (int i = 0; i < rings->count; i++) {
-		struct rxe_queue_buf *header = rings->ring[i].header;
+		struct rxe_queue_buf *header = (void *)rings->ring[i].start;
 		uint32_t *words = (uint32_t *)header;
 
 		for (int n = 0; n < 24; n++)
-			words[random() % rings->ring[i].words] = awkward_number();
-		header->producer_index = awkward_number();
-		header->index_mask = awkward_number();
-		header->log2_elem_size = awkward_number();
-		if (random() % 4 == 0)
-			header->consumer_index = awkward_number();
+			words[below(rings->ring[i].size / sizeof(*words))] = awkward();
+		header->producer_index = awkward();
+		header->index_mask = awkward();
+		header->log2_elem_size = awkward();
+		if (one_in(4))
+			header->consumer_index = awkward();
 	}
 }
 
@@ -138,9 +116,7 @@ static pid_t start_scribbler(const struct port *a_port, const struct port *b_por
 	if (child)
 		return child;
 
-	MUST(setgroups(0, NULL));
-	MUST(setgid(NOBODY));
-	MUST(setuid(NOBODY));
+	drop_privileges();
 	for (int round = 0; round < ROUNDS; round++)
 		scribble_one_round(a_port, b_port, round);
 	exit(EXIT_SUCCESS);
