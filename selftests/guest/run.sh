@@ -3,8 +3,8 @@
 # run.sh [VARIABLE=VALUE...] [SUITE...]
 # Runs the suites in this folder, all by default, as nested KTAP. The suites see
 # the variables: DRIVER=rxe tests the C driver, PROVIDER=roxide has programs use
-# roxide's provider, and ONLY=regex picks cases by name,
-# and LEAKS=0 turns kmemleak off, which makes the debug kernel much quicker.
+# roxide's provider, ONLY=regex picks cases by name, and LEAKS=0 turns kmemleak
+# off, which makes the debug kernel much quicker.
 
 # shellcheck source=selftests/guest/lib.sh
 source "$(dirname "$0")/lib.sh"
@@ -79,6 +79,7 @@ fi
 mkdir "$SCRATCH/drivers"
 cp /etc/libibverbs.d/{rxe,siw}.driver "$SCRATCH/drivers"
 mount --bind "$SCRATCH/drivers" /etc/libibverbs.d
+defer umount --lazy /etc/libibverbs.d
 
 echo "KTAP version 1"
 ktap_set_plan ${#suites[@]}
