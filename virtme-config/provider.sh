@@ -10,17 +10,9 @@ SOURCE=$CACHE/rdma-core
 OUTPUT=$CHECKOUT/build/provider
 export CARGO_TARGET_DIR=$CHECKOUT/build/cargo
 
-fetch() {
-	rm -rf "$SOURCE"
-	mkdir -p "$SOURCE/download"
-	cd "$SOURCE/download"
-	apt-get source --tar-only "rdma-core=$version"
-	tar -C "$SOURCE" --strip-components=1 -xf rdma-core_*.orig.tar.?z
-	rm -r "$SOURCE/download"
-}
-
 version=$(dpkg-query --show --showformat '${source:Version}' libibverbs-dev)
-step rdma-core "$version" "fetching the source of rdma-core $version" fetch
+step rdma-core "$version" "fetching the source of rdma-core $version" \
+	"$CHECKOUT/packaging/rdma-core-source.sh" "$SOURCE"
 
 echo "roxide: building the provider" >&2
 cd "$CHECKOUT"
