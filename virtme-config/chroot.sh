@@ -57,7 +57,7 @@ if [[ -f $bundle ]]; then
 	copy_in "$bundle" /etc/host-ca.crt
 	environment+=({CARGO_HTTP_CAINFO,PIP_CERT,SSL_CERT_FILE}"=/etc/host-ca.crt")
 fi
-for name in {http,https,no}_proxy {HTTP,HTTPS,NO}_PROXY; do
+for name in {http,https,no}_proxy {HTTP,HTTPS,NO}_PROXY ROXIDE_{SEED,SCHEDULES} FUZZ_SECONDS; do
 	[[ -z ${!name-} ]] || environment+=("$name=${!name}")
 done
 
