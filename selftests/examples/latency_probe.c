@@ -17,7 +17,8 @@ static const char usage[] =
 	"  -s  be the server\n"
 	"  -c  connect through rdma_cm, not a socket\n"
 	"  -n  how many writes to time (1000)\n"
-	"  -w  sleep this long before each poll, as if busy with other work (0)\n";
+	"  -w  sleep this long before each poll, as if busy with other work (0)\n"
+	"  -p  the server's port (18515)\n";
 
 static long samples = 1000, pause_us;
 static long on_wire[MAX_SAMPLES], waiting[MAX_SAMPLES];

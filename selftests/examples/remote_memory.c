@@ -16,7 +16,8 @@ static const char usage[] =
 	"  -s  be the server\n"
 	"  -c  connect through rdma_cm, not a socket\n"
 	"  -d  be device-driven: keep the memory in a dma-buf, and post from an agent\n"
-	"  -n  how many 8-byte words to exchange, the same on both sides (8192)\n";
+	"  -n  how many 8-byte words to exchange, the same on both sides (8192)\n"
+	"  -p  the server's port (18515)\n";
 
 /* Each side's memory. */
 struct layout {
