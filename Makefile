@@ -56,7 +56,8 @@ soak:
 	@$(enter) env SEED='$(SEED)' selftests/soak.sh $(TESTS)
 
 bench: guest-modules
-	@$(enter) env FILTER='$(FILTER)' selftests/bench/run.sh
+	@$(enter) env FILTER='$(FILTER)' PEERS='$(PEERS)' MODES='$(MODES)' REPEATS='$(REPEATS)' \
+		selftests/bench/run.sh
 
 profile: COUNTED ?= 1
 profile: CASE ?= send_bw_9000
@@ -78,6 +79,7 @@ help:
 	@echo 'make test-install the long form of the tests of installation'
 	@echo 'make soak         the long form of the fault, teardown and fuzz tests'
 	@echo 'make bench        compare with rxe; FILTER=regex picks cases'
+	@echo '                  [PEERS=regex] [MODES=counted|wall] [REPEATS=n]'
 	@echo 'make profile      show where the time goes in a benchmark; CASE=name picks it'
 	@echo 'make vm           a shell in the virtual machine, or with SCRIPT=file run that there'
 	@echo '                  [KERNEL=stock|debug] [COUNTED=1] [TIMEOUT=seconds] [NICS=1]'

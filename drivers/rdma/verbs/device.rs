@@ -27,7 +27,7 @@ const COUNTER_LIFESPAN_MS: c_ulong = 10;
 pub struct Capabilities {
     /// `IB_DEVICE_*`.
     pub flags: usize,
-    /// `IB_ODP_SUPPORT_*`, where the kernel has on-demand paging.
+    /// `IB_ODP_SUPPORT_*`.
     pub odp_rc: u32,
     pub odp_uc: u32,
     pub odp_ud: u32,
@@ -311,13 +311,11 @@ fn describe(caps: &Capabilities, attr: &mut bindings::ib_device_attr) {
     attr.local_ca_ack_delay = caps.ack_delay;
     attr.cq_caps.max_cq_moderation_count = caps.max_moderation_count;
     attr.cq_caps.max_cq_moderation_period = caps.max_moderation_period;
-    if cfg!(CONFIG_INFINIBAND_ON_DEMAND_PAGING) {
-        attr.kernel_cap_flags |= u64::from(bindings::IBK_ON_DEMAND_PAGING);
-        attr.odp_caps.general_caps = bindings::IB_ODP_SUPPORT.into();
-        attr.odp_caps.per_transport_caps.rc_odp_caps = caps.odp_rc;
-        attr.odp_caps.per_transport_caps.uc_odp_caps = caps.odp_uc;
-        attr.odp_caps.per_transport_caps.ud_odp_caps = caps.odp_ud;
-    }
+    attr.kernel_cap_flags |= u64::from(bindings::IBK_ON_DEMAND_PAGING);
+    attr.odp_caps.general_caps = bindings::IB_ODP_SUPPORT.into();
+    attr.odp_caps.per_transport_caps.rc_odp_caps = caps.odp_rc;
+    attr.odp_caps.per_transport_caps.uc_odp_caps = caps.odp_uc;
+    attr.odp_caps.per_transport_caps.ud_odp_caps = caps.odp_ud;
 }
 
 callbacks! {

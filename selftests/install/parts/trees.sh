@@ -22,6 +22,8 @@ unsuitable_trees() {
 	sentence 'not a configured and prepared kernel tree'
 	copy_headers
 	sentence 'was built with rustc' RUSTC=true
+	sed -i /^CONFIG_INFINIBAND_ON_DEMAND_PAGING=/d "$TREE/.config"
+	sentence 'without CONFIG_INFINIBAND_ON_DEMAND_PAGING'
 	sed -i /^CONFIG_RUST=/d "$TREE/.config"
 	sentence 'without CONFIG_RUST'
 	echo 6.12.0 >"$TREE/include/config/kernel.release"
