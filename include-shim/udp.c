@@ -266,7 +266,8 @@ static int refresh_route(struct net *net, struct shim_route *route,
 {
 	struct dst_entry *dst = route->dst;
 
-	if (dst && dst_check(dst, route->cookie))
+	if (dst && (dst->ops->family == AF_INET6) == is_ipv6(flow->source) &&
+	    dst_check(dst, route->cookie))
 		return 0;
 	dst_release(dst);
 	route->dst = NULL;

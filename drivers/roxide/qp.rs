@@ -74,7 +74,7 @@ struct Inner {
     max_dest_rd_atomic: u8,
 }
 
-/// The part of a QP that packets reach.
+/// The part of a QP that packets reach. It just fits in 1 KiB: `make bench FILTER=memory` shows if not.
 #[pin_data]
 pub(crate) struct QueuePair {
     #[pin]

@@ -46,15 +46,17 @@ impl<'a> Outgoing<'a> {
     /// The most payload in one buffer. It keeps the allocation within 64 KiB.
     pub const MAX_PAYLOAD: usize = 64_512;
 
-    /// A buffer for exactly `payload` bytes, whose first datagram has the IPv4 id `id`.
+    /// A buffer for exactly `payload` bytes, whose first datagram has the IPv4 id `id`. There is
+    /// none with interrupts off.
     #[inline]
     pub fn new(link: &Link, flow: &'a Flow, id: u16, payload: usize, bh: &Bh) -> Option<Self> {
-        if payload > Self::MAX_PAYLOAD {
+        // SAFETY: It only reads this CPU's state.
+        if payload > Self::MAX_PAYLOAD || unsafe { bindings::shim_in_irq_or_irqs_off() } {
             return None;
         }
         let size = flow.headers_len() + payload;
         let mut data = ptr::null_mut();
-        // SAFETY: Bottom halves are off. The memory is of the size asked for, and is given up.
+        // SAFETY: Bottom halves are off, and this is no interrupt. The memory is of the size asked for, and is given up.
         let skb = NonNull::new(unsafe {
             let whole = bindings::shim_datagram_footprint(size as u32);
             let memory = link.pools.get(bh).and_then(|pools| pools.cut(whole, bh));

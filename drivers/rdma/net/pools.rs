@@ -88,8 +88,12 @@ impl Pools {
     }
 
     /// `size` bytes of a page, which must not be zero, with a reference to that page for the caller.
+    ///
+    /// # Safety
+    ///
+    /// The caller must not be a hard interrupt.
     #[inline]
-    pub(super) fn cut(&self, size: u32, bh: &Bh) -> Option<NonNull<c_void>> {
+    pub(super) unsafe fn cut(&self, size: u32, bh: &Bh) -> Option<NonNull<c_void>> {
         let pool = self.0.get(bh.cpu() as usize)?;
         // SAFETY: Nothing else on this CPU can get here until bottom halves are on again.
         unsafe { &mut *pool.get() }.cut(size)

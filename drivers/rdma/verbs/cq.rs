@@ -106,7 +106,7 @@ callbacks! {
             }
             check_size::<D>(attr.cqe)?;
             let kernel = user.is_none().then(|| Completions::new(attr.cqe)).transpose()?;
-            let connection = Connection::new(Object::Cq(cq), user.is_some(), Some(attr.comp_vector))?;
+            let connection = Connection::new(user.is_some(), Some(attr.comp_vector), None)?;
             let init = CqInit {
                 entries: attr.cqe,
                 stamped,
@@ -116,6 +116,7 @@ callbacks! {
             let (value, entries) = D::Cq::new(&DeviceSlot::get((*cq).device).driver, init, user)?;
             (*cq).cqe = entries as c_int;
             CqSlot::<D>::put(cq, (connection, value, kernel));
+            CqSlot::<D>::get(cq).0.open(Object::Cq(cq));
             Ok(())
         })
     }
@@ -142,7 +143,9 @@ callbacks! {
     fn req_notify_cq(cq: *mut ib_cq, flags: bindings::ib_cq_notify_flags) -> c_int {
         let solicited_only = flags & bindings::IB_CQ_SOLICITED_MASK == bindings::IB_CQ_SOLICITED;
         // SAFETY: By ib_core's contract.
-        let waiting = unsafe { value::<D>(cq) }.arm(solicited_only);
+        let (connection, value, _) = unsafe { CqSlot::<D>::get(cq) };
+        connection.arm();
+        let waiting = value.arm(solicited_only);
         (waiting && flags & bindings::IB_CQ_REPORT_MISSED_EVENTS != 0).into()
     }
 

@@ -69,8 +69,8 @@ pub struct Ticks {
 /// - A kernel consumer lends the pages of a fast registration until its key is invalidated, or the QP
 ///   that it gave the key to has stopped. No verb marks that moment, so the driver must touch them only
 ///   as the transport requires, as a card must.
-/// - As in all of the kernel's Rust, it must not sleep where that is forbidden, as under a
-///   [`Bh`](crate::sync::Bh).
+/// - As in all of the kernel's Rust, it must keep to the rules of its context: no sleeping under a
+///   [`Bh`](crate::sync::Bh), for one.
 #[allow(missing_docs)]
 pub trait Driver: Receiver + Sized {
     type Context: Context<Self>;

@@ -15,6 +15,7 @@ use crate::bindings::{self, ib_sge};
 use crate::mem::{DmaBuffer, SharedMemory};
 use crate::sync::Bh;
 use kernel::prelude::*;
+use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::Arc;
 
 /// The driver's end of a queue whose requests are `T`.
@@ -47,27 +48,49 @@ impl<T: Copy> Loans<T> {
         Some(unsafe { sge.lend() })
     }
 
-    /// Completes the oldest request. It is put in the CQ unless it is unsignalled and has succeeded.
-    pub fn complete(&mut self, completion: &Completion) -> Result<(), Overflow> {
-        // With the lock held throughout, nothing is added to the CQ once the queue is closed.
+    /// Completes the oldest request, as `vet` amends `completion` for it.
+    #[inline]
+    fn finish(
+        &mut self,
+        mut completion: Completion,
+        vet: impl FnOnce(&T, &mut Completion),
+    ) -> Result<(), Overflow> {
+        // With the lock held throughout, nothing is added to the CQ once the queue has stopped.
         let mut requests = self.posted.requests.lock();
-        match requests.pop() {
-            Some(Entry { id, signaled, .. })
-                if signaled || completion.status != bindings::IB_WC_SUCCESS =>
-            {
-                self.cq.push(completions::Entry {
-                    id,
-                    qp: self.qp,
-                    completion: *completion,
-                })
-            }
-            _ => Ok(()),
+        let Some(Entry {
+            id,
+            signaled,
+            request,
+        }) = requests.pop().filter(|_| requests.is_open())
+        else {
+            return Ok(());
+        };
+        if !signaled && completion.status == bindings::IB_WC_SUCCESS {
+            return Ok(());
         }
+        vet(&request, &mut completion);
+        self.cq.push(completions::Entry {
+            id,
+            qp: self.qp,
+            completion,
+        })
     }
 
     /// Discards every request, with no completion.
     pub fn clear(&mut self) {
-        self.posted.requests.lock().discard(false);
+        let mut requests = self.posted.requests.lock();
+        while requests.pop().is_some() {}
+    }
+}
+
+impl Loans<SendWr> {
+    /// Completes the oldest request. It is put in the CQ unless it is unsignalled and has succeeded.
+    pub fn complete(&mut self, completion: &Completion) -> Result<(), Overflow> {
+        self.finish(*completion, |request, completion| {
+            // This bit is how a consumer tells what kind of thing the identifier points to.
+            completion.opcode &= !bindings::IB_WC_RECV;
+            completion.length = request.length;
+        })
     }
 }
 
@@ -83,8 +106,7 @@ pub struct KernelQueues {
 
 /// Room for one receive.
 pub struct HeldReceive {
-    /// That receive, if there is one.
-    pub loan: Loans<u32>,
+    loan: Loans<u32>,
     from: Receives,
 }
 
@@ -104,6 +126,29 @@ impl HeldReceive {
         .ok()?;
         waiting.pop().map(|entry| entry.request)
     }
+
+    /// Buffer `nth` of the receive that is held.
+    pub fn buffer<'a>(&'a self, nth: u32, bh: &'a Bh) -> Option<Buffer<'a>> {
+        self.loan.buffer(0, nth, bh)
+    }
+
+    /// Completes it. A message that would not have fitted is an error.
+    pub fn complete(&mut self, completion: &Completion) -> Result<(), Overflow> {
+        self.loan.finish(*completion, |size, completion| {
+            // The length of an RDMA WRITE is the peer's to choose, with any device.
+            if completion.opcode != bindings::IB_WC_RECV_RDMA_WITH_IMM {
+                completion.opcode = bindings::IB_WC_RECV;
+                if completion.length > *size {
+                    (completion.status, completion.length) = (bindings::IB_WC_LOC_LEN_ERR, 0);
+                }
+            }
+        })
+    }
+
+    /// Lets go of it with no completion.
+    pub fn clear(&mut self) {
+        self.loan.clear();
+    }
 }
 
 /// The consumer's end of a kernel QP. Dropping it ends every loan, and sleeps.
@@ -114,7 +159,9 @@ pub(super) struct Lender {
     max_inline: u32,
     /// None if they are an SRQ's.
     pub(super) own_receives: Option<Receives>,
-    held: Arc<Posted<u32>>,
+    pub(super) held: Arc<Posted<u32>>,
+    /// Whether the consumer has put the QP in error. Its drain must then be let in, whatever the driver says.
+    pub(super) is_draining: Atomic<bool>,
     cqs: [Completions; 2],
     qp: QpAddress,
 }
@@ -168,6 +215,7 @@ impl Lender {
             max_inline: caps.max_inline,
             own_receives: srq.is_none().then_some(receives),
             held,
+            is_draining: Atomic::new(false),
             cqs: [send_cq.clone(), receive_cq.clone()],
             qp,
         };
@@ -240,6 +288,13 @@ impl Lender {
             length,
             lkey: LOCAL_DMA_KEY,
         })
+    }
+
+    /// Makes the queues as new.
+    pub(super) fn reset(&self) {
+        self.is_draining.store(false, Relaxed);
+        self.revoke(false);
+        self.held.requests.lock().set_open(true);
     }
 
     /// Discards every request. If the driver has left any that it could be using, this waits for it.

@@ -190,17 +190,24 @@ fn new_mr<D: Driver>(
 ) -> *mut ib_mr {
     let made =
         KBox::new(MaybeUninit::<MrSlot<D>>::zeroed(), GFP_KERNEL_ACCOUNT).map_err(Error::from);
-    made.and_then(|slot| Ok((slot, make()?)))
-        .map_or_else(Error::to_ptr, |(slot, value)| {
-            let raw = KBox::into_raw(slot).cast::<RawMr>();
-            // SAFETY: `raw` is a zeroed slot that nothing else knows of.
-            unsafe {
-                ((*raw).mr.lkey, (*raw).mr.rkey) = (value.key(), value.key());
-                (&raw mut (*raw).description).write(description);
-                MrSlot::<D>::put(raw, value);
-            }
-            raw.cast()
-        })
+    made.and_then(|slot| {
+        let value = make()?;
+        // A consumer may set the low byte of a key, and must not arrive at the local DMA key.
+        let key = Some(value.key())
+            .filter(|key| key >> 8 != 0)
+            .ok_or(EINVAL)?;
+        Ok((slot, value, key))
+    })
+    .map_or_else(Error::to_ptr, |(slot, value, key)| {
+        let raw = KBox::into_raw(slot).cast::<RawMr>();
+        // SAFETY: `raw` is a zeroed slot that nothing else knows of.
+        unsafe {
+            ((*raw).mr.lkey, (*raw).mr.rkey) = (key, key);
+            (&raw mut (*raw).description).write(description);
+            MrSlot::<D>::put(raw, value);
+        }
+        raw.cast()
+    })
 }
 
 pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {

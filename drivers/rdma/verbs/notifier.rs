@@ -5,10 +5,11 @@
 //! A kernel consumer's handlers may call verbs, so they run from a softirq of their own, as they
 //! would from a card's interrupt, and never inside the driver's call.
 
+use super::posted::Posted;
 use crate::bindings::{self, ib_cq, ib_event, ib_qp, ib_srq};
 use crate::sync::{OnWork, RunningWork, Softirq, Work};
 use kernel::prelude::*;
-use kernel::sync::atomic::{Atomic, Full, Relaxed};
+use kernel::sync::atomic::{Acquire, Atomic, Full, Relaxed, Release};
 use kernel::sync::{Arc, SpinLockIrq};
 
 /// Not a CPU's number, so work for it stays on the CPU that queues it.
@@ -88,8 +89,8 @@ impl Object {
     }
 }
 
-/// Calls the handlers of one CQ, QP or SRQ, and does nothing once that has been destroyed. It may
-/// be used from any context.
+/// Calls the handlers of one CQ, QP or SRQ, and does nothing until that has been made or once
+/// it has been destroyed. It may be used from any context.
 ///
 /// # Invariants
 ///
@@ -106,6 +107,10 @@ pub struct Notifier {
     cpu: u32,
     /// Whether the handlers are those of uverbs, which only queue an entry and wake a reader.
     is_user: bool,
+    /// Until then, a kernel consumer's completion handler may not be ready.
+    has_been_armed: Atomic<bool>,
+    /// Where a kernel consumer's QP holds its receive.
+    held: Option<Arc<Posted<u32>>>,
 }
 
 impl Notifier {
@@ -118,7 +123,7 @@ impl Notifier {
                 // SAFETY: The lock is still held, so the object is valid.
                 unsafe { object.call_completion_handler() };
             }
-        } else {
+        } else if self.has_been_armed.load(Acquire) {
             self.completions.fetch_add(1, Full);
             self.delivery.queue_on(self.cpu);
         }
@@ -126,6 +131,10 @@ impl Notifier {
 
     /// Calls the event handler with an `IB_EVENT_*` that suits the object.
     pub fn event(&self, kind: u32) {
+        // The consumer takes this one to mean that no more receives will complete.
+        if let (bindings::IB_EVENT_QP_LAST_WQE_REACHED, Some(held)) = (kind, &self.held) {
+            held.requests.lock().set_open(false);
+        }
         let mut events = self.events.load(Relaxed);
         while let Err(seen) = self
             .events
@@ -164,19 +173,36 @@ impl OnWork<Softirq> for Notifier {
 pub(super) struct Connection(RunningWork<Notifier, Softirq>);
 
 impl Connection {
-    /// # Safety
-    ///
-    /// The result must be dropped, or [`Self::cut`], before `object` is freed.
-    pub(super) unsafe fn new(object: Object, is_user: bool, cpu: Option<u32>) -> Result<Self> {
+    /// One that leads nowhere yet. A CQ's has the `cpu` of its vector.
+    pub(super) fn new(
+        is_user: bool,
+        cpu: Option<u32>,
+        held: Option<Arc<Posted<u32>>>,
+    ) -> Result<Self> {
         let notifier = pin_init!(Notifier {
-            object <- kernel::new_spinlock_irq!(Some(object), "Notifier::object"),
+            object <- kernel::new_spinlock_irq!(None, "Notifier::object"),
             delivery <- crate::new_work!(c"Notifier::delivery"),
             events: Atomic::new(0),
             completions: Atomic::new(0),
             cpu: cpu.unwrap_or(ANY_CPU),
             is_user,
+            has_been_armed: Atomic::new(false),
+            held,
         });
         Work::start(&Arc::pin_init(notifier, GFP_KERNEL_ACCOUNT)?).map(Self)
+    }
+
+    /// # Safety
+    ///
+    /// `object` must be ready for any verb, and this be dropped, or [`Self::cut`], before it is freed.
+    pub(super) unsafe fn open(&self, object: Object) {
+        *self.0.owner().object.lock() = Some(object);
+    }
+
+    /// The consumer is asking for a completion event.
+    #[inline]
+    pub(super) fn arm(&self) {
+        self.0.owner().has_been_armed.store(true, Release);
     }
 
     pub(super) fn notifier(&self) -> Arc<Notifier> {

@@ -23,7 +23,7 @@ pub(super) struct Requests<T> {
     /// `max_sge` for each slot of `entries`. Those that a request has come first.
     sges: KVVec<Option<Sge>>,
     max_sge: usize,
-    is_closed: bool,
+    is_open: bool,
 }
 
 impl<T: Copy> Requests<T> {
@@ -39,7 +39,7 @@ impl<T: Copy> Requests<T> {
     /// The slot that the next request will have, if there is one for it.
     pub(super) fn free_slot(&self) -> Result<usize> {
         match self.entries.len() {
-            _ if self.is_closed => Err(EINVAL),
+            _ if !self.is_open => Err(EINVAL),
             len if len == self.entries.capacity() => Err(ENOMEM),
             len => Ok(self.entries.slot(len)),
         }
@@ -85,11 +85,21 @@ impl<T: Copy> Requests<T> {
         self.entries.pop()
     }
 
+    /// Whether it takes requests, and completes them.
+    pub(super) fn is_open(&self) -> bool {
+        self.is_open
+    }
+
+    /// Starts or stops that. Those that it has lent stay.
+    pub(super) fn set_open(&mut self, is_open: bool) {
+        self.is_open = is_open;
+    }
+
     /// Discards all requests, and if `for_good` takes no more. Says whether there were any.
     pub(super) fn discard(&mut self, for_good: bool) -> bool {
         let had_any = !self.entries.is_empty();
         self.entries.retain(|_| false);
-        self.is_closed |= for_good;
+        self.is_open &= !for_good;
         had_any
     }
 }
@@ -117,7 +127,7 @@ impl<T: Copy + Unpin> Posted<T> {
             entries,
             sges,
             max_sge: max_sge as usize,
-            is_closed: false,
+            is_open: true,
         };
         let posted = pin_init!(Self {
             requests <- SpinLockIrq::new(requests, c"Posted::requests", class),

@@ -13,6 +13,7 @@ use super::{Capabilities, Driver, KernelQueues, Notifier, QpAttributes, QpChange
 use crate::bindings::{self, ib_qp, ib_qp_attr, ib_qp_init_attr, ib_recv_wr, ib_send_wr, ib_udata};
 use crate::net::Address;
 use kernel::prelude::*;
+use kernel::sync::atomic::Relaxed;
 use kernel::sync::Arc;
 
 /// The sizes of a QP's queues.
@@ -112,6 +113,17 @@ struct Data<D: Driver> {
     signal_all: bool,
 }
 
+impl<D: Driver> Data<D> {
+    /// Whether a kernel consumer may post to a queue that opens in that state.
+    fn takes_posts_from(&self, state: u32) -> bool {
+        self.value.state() >= state
+            || self
+                .lender
+                .as_ref()
+                .is_some_and(|lender| lender.is_draining.load(Relaxed))
+    }
+}
+
 type QpSlot<D> = Slot<ib_qp, Data<D>>;
 
 pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
@@ -162,11 +174,11 @@ callbacks! {
             if attr.create_flags != 0 || (*qp).pd.is_null() || attr.send_cq.is_null() || attr.recv_cq.is_null() {
                 return Err(EOPNOTSUPP);
             }
-            let connection = Connection::new(Object::Qp(qp), !udata.is_null(), None)?;
             let signal_all = attr.sq_sig_type == bindings::IB_SIGNAL_ALL_WR;
             let srq = Some(attr.srq).filter(|srq| !srq.is_null());
             let mut caps = QpCaps::new(&attr.cap, srq.is_some(), &D::CAPABILITIES)?;
             let (lender, kernel) = udata.is_null().then(|| lend::<D>(qp, attr, &mut caps)).transpose()?.unzip();
+            let connection = Connection::new(!udata.is_null(), None, lender.as_ref().map(|lender| lender.held.clone()))?;
             let init = QpInit {
                 kind: attr.qp_type,
                 pd: PdSlot::<D>::get((*qp).pd),
@@ -182,6 +194,7 @@ callbacks! {
             (*qp).qp_num = value.number();
             value.caps().write(&mut attr.cap);
             QpSlot::<D>::put(qp, Data { connection, value, lender, signal_all });
+            QpSlot::<D>::get(qp).connection.open(Object::Qp(qp));
             Ok(())
         })
     }
@@ -191,11 +204,16 @@ callbacks! {
         let (data, change) = unsafe { (QpSlot::<D>::get(qp), QpChange::new::<D>(qp, &*attr, mask as u32)) };
         errno(|| {
             let change = change?;
-            data.value.modify(&change)?;
-            if let (Some(lender), Some(bindings::IB_QPS_RESET)) = (&data.lender, change.attributes.state) {
-                lender.revoke(false);
+            let outcome = data.value.modify(&change);
+            let is_drain = mask == bindings::IB_QP_STATE as c_int;
+            match (&data.lender, change.attributes.state, outcome) {
+                (Some(lender), Some(bindings::IB_QPS_RESET), Ok(())) => lender.reset(),
+                (Some(lender), Some(bindings::IB_QPS_ERR), Ok(())) => lender.is_draining.store(true, Relaxed),
+                // `ib_drain_qp` gives up here, and its caller goes on to free the buffers.
+                (Some(lender), Some(bindings::IB_QPS_ERR), Err(_)) if is_drain => lender.revoke(false),
+                _ => {}
             }
-            Ok(())
+            outcome
         })
     }
 
@@ -226,12 +244,12 @@ callbacks! {
         // SAFETY: By ib_core's contract. A process can reach this verb, and its requests, whose
         // addresses must never be taken for the kernel's, are refused unread.
         unsafe {
-            let Data { value, lender, signal_all, .. } = QpSlot::<D>::get(qp);
+            let data @ Data { value, lender, signal_all, .. } = QpSlot::<D>::get(qp);
             let is_datagram = matches!((*qp).qp_type, bindings::IB_QPT_UD | bindings::IB_QPT_GSI);
             while !wr.is_null() {
                 outcome = match lender {
                     None => Err(EOPNOTSUPP),
-                    Some(_) if value.state() < bindings::IB_QPS_RTS => Err(EINVAL),
+                    Some(_) if !data.takes_posts_from(bindings::IB_QPS_RTS) => Err(EINVAL),
                     Some(lender) => SendWr::new::<D>(wr, is_datagram)
                         .and_then(|(request, id, list)| lender.post_send(request, id, list, *signal_all)),
                 };
@@ -253,9 +271,9 @@ callbacks! {
     fn post_recv(qp: *mut ib_qp, wr: *const ib_recv_wr, bad: *mut *const ib_recv_wr) -> c_int {
         // SAFETY: By ib_core's contract. `uverbs_cmd_mask` keeps processes from this verb.
         errno(|| unsafe {
-            let Data { value, lender, .. } = QpSlot::<D>::get(qp);
+            let data @ Data { value, lender, .. } = QpSlot::<D>::get(qp);
             let receives = lender.as_ref().and_then(|lender| lender.own_receives.as_ref());
-            let receives = receives.filter(|_| value.state() >= bindings::IB_QPS_INIT);
+            let receives = receives.filter(|_| data.takes_posts_from(bindings::IB_QPS_INIT));
             let outcome = post_receives(wr, bad, |id, list| receives.ok_or(EINVAL)?.post(id, list));
             value.receives_posted();
             outcome

@@ -96,11 +96,12 @@ callbacks! {
             check_depth::<D>(attr.max_wr)?;
             let max_sge = Some(attr.max_sge.max(1)).filter(|count| *count <= D::CAPABILITIES.max_sge).ok_or(EINVAL)?;
             let receives = udata.is_null().then(|| Receives::new(attr.max_wr, max_sge)).transpose()?;
-            let connection = Connection::new(Object::Srq(srq), !udata.is_null(), None)?;
+            let connection = Connection::new(!udata.is_null(), None, None)?;
             let pd = PdSlot::<D>::get((*srq).pd);
             let value = D::Srq::new(pd, attr.max_wr, max_sge, connection.notifier(), User::new(udata), receives.clone())?;
             *attr = value.attributes().to_raw();
             SrqSlot::<D>::put(srq, (connection, value, receives));
+            SrqSlot::<D>::get(srq).0.open(Object::Srq(srq));
             Ok(())
         })
     }

@@ -142,7 +142,7 @@ impl QueuePair {
         }
         let progress = self.send(engine, &mut session);
         let peer = session.peer;
-        self.schedule(inner, now, progress, peer);
+        self.schedule(inner, bh, now, progress, peer);
         peer
     }
 
@@ -215,7 +215,14 @@ impl QueuePair {
     }
 
     /// Arranges the next turn, if nothing else is sure to.
-    fn schedule(&self, inner: &mut Inner, now: Instant, progress: Progress, next: Option<&Self>) {
+    fn schedule(
+        &self,
+        inner: &mut Inner,
+        bh: &Bh,
+        now: Instant,
+        progress: Progress,
+        next: Option<&Self>,
+    ) {
         if let Some(answered) = &self.answered {
             answered.store(inner.resources.sends.answered().unwrap_or(0), Relaxed);
         }
@@ -229,7 +236,7 @@ impl QueuePair {
             self.errand.queue_on(cpu);
         }
         if progress == Progress::More {
-            order.set_left_to_worker(true);
+            order.leave_to_worker(bh.cpu());
         }
         if progress == Progress::More || has_mail || inner.resources.paging.wanted.is_some() {
             self.work.queue();
@@ -288,7 +295,7 @@ impl OnWork<Local> for QueuePair {
                 failed,
             };
         }
-        inner.resources.outlet.order.set_left_to_worker(false);
+        inner.resources.outlet.order.resume();
         self.drive_locked(inner, &bh, crate::now());
         if failed.is_some() {
             self.inner.lock(&bh).resources.paging.failed = None;

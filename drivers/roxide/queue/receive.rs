@@ -45,7 +45,7 @@ impl Receive {
     pub(crate) fn buffers<'a>(&'a self, bh: &'a Bh) -> impl Iterator<Item = Buffer<'a>> {
         (0..u32::MAX).map_while(|nth| match &self.holder {
             Holder::User { buffers, .. } => *buffers.get(nth as usize)?,
-            Holder::Kernel(held) => held.loan.buffer(0, nth, bh),
+            Holder::Kernel(held) => held.buffer(nth, bh),
         })
     }
 
@@ -53,7 +53,7 @@ impl Receive {
         self.size.take()?;
         Some(match &mut self.holder {
             Holder::User { id, .. } => Finished::ForProcess(*id),
-            Holder::Kernel(held) => Finished::ForKernel(held.loan.complete(completion)),
+            Holder::Kernel(held) => Finished::ForKernel(held.complete(completion)),
         })
     }
 
@@ -61,7 +61,7 @@ impl Receive {
     pub(crate) fn clear(&mut self) {
         self.size = None;
         if let Holder::Kernel(held) = &mut self.holder {
-            held.loan.clear();
+            held.clear();
         }
     }
 }
