@@ -107,6 +107,9 @@ int shim_put_driver_table(struct sk_buff *msg, const char *const *names,
 			  const u64 *values, size_t count);
 int shim_ib_post_send(struct ib_qp *qp, const struct ib_send_wr *wr);
 int shim_ib_post_recv(struct ib_qp *qp, const struct ib_recv_wr *wr);
+bool shim_ib_dma_map(struct ib_device *device, void *buffer, size_t size, u64 *address);
+void shim_ib_dma_sync(struct ib_device *device, u64 address, size_t size);
+void shim_ib_dma_unmap(struct ib_device *device, u64 address, size_t size);
 int shim_loopback_path(struct ib_device *device, u32 port, u8 gid_index,
 		       struct rdma_ah_attr *path);
 

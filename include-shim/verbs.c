@@ -112,6 +112,23 @@ int shim_ib_post_recv(struct ib_qp *qp, const struct ib_recv_wr *wr)
 	return ib_post_recv(qp, wr, NULL);
 }
 
+/* Maps a buffer for the device to write. Returns false if it cannot. */
+bool shim_ib_dma_map(struct ib_device *device, void *buffer, size_t size, u64 *address)
+{
+	*address = ib_dma_map_single(device, buffer, size, DMA_FROM_DEVICE);
+	return !ib_dma_mapping_error(device, *address);
+}
+
+void shim_ib_dma_sync(struct ib_device *device, u64 address, size_t size)
+{
+	ib_dma_sync_single_for_cpu(device, address, size, DMA_FROM_DEVICE);
+}
+
+void shim_ib_dma_unmap(struct ib_device *device, u64 address, size_t size)
+{
+	ib_dma_unmap_single(device, address, size, DMA_FROM_DEVICE);
+}
+
 /* Fills in an address vector that leads from a port back to itself. */
 int shim_loopback_path(struct ib_device *device, u32 port, u8 gid_index,
 		       struct rdma_ah_attr *path)

@@ -5,6 +5,7 @@
 
 mod client;
 mod endpoint;
+mod mailbox;
 
 pub use client::{Client, Device, Registration};
 pub use endpoint::{Endpoint, Handler, Outcome, Queues};

@@ -28,6 +28,16 @@ verifies_on_one_device() {
 	nvme_fio "${VERIFIED[@]}"
 }
 
+# The target reads use_srq only as it is loaded.
+verifies_with_an_srq() {
+	modprobe -r nvmet-rdma
+	modprobe nvmet-rdma use_srq=1
+	defer rmmod nvmet-rdma
+	connected nvme_wire
+	prints "nvmet_rdma" rdma resource show srq
+	nvme_fio "${VERIFIED[@]}"
+}
+
 verifies_across_reconnection() {
 	connected nvme_wire
 	counts rdma_initiator rcvd_bytes 4000000 counts rdma_init rcvd_bytes 4000000 \
@@ -82,6 +92,7 @@ begin_seeded
 CHECK_TIMEOUT=150
 check "fio verifies its data on one device" verifies_on_one_device
 check "data verifies over veth, and again after reconnecting" verifies_across_reconnection
+check "data verifies when the target receives through an SRQ" verifies_with_an_srq
 check "fio resumes and verifies when a removed target returns" resumes_after_outage
 check "disconnecting under fio ends it with an error" load_ends_after nvme_disconnect
 check "deleting the link under fio ends it with an error" load_ends_after rdma link delete rdma_initiator

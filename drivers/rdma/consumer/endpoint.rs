@@ -2,6 +2,7 @@
 
 //! An RC queue pair with a PD and a CQ of its own, and a handler for its completions.
 
+use super::mailbox::Mailbox;
 use super::Device;
 use crate::bindings::{self, ib_cq, ib_qp, ib_qp_attr};
 use crate::sync::Bh;
@@ -42,28 +43,42 @@ pub struct Queues {
     /// Each request points here, which is how ib_core finds the handler.
     cqe: Opaque<bindings::ib_cqe>,
     qp: Atomic<*mut ib_qp>,
+    mailbox: Mailbox,
 }
 
 impl Queues {
-    /// Sends `message`. Fails with `ENOMEM` if the send queue is full.
+    /// Sends `message`, as inline data. Fails with `ENOMEM` if the send queue is full.
     pub fn send(&self, message: u32) -> Result {
+        let mut sge = bindings::ib_sge {
+            addr: (&raw const message) as u64,
+            length: size_of_val(&message) as u32,
+            lkey: 0,
+        };
         let mut wr = bindings::ib_send_wr {
-            opcode: bindings::IB_WR_SEND_WITH_IMM,
-            send_flags: bindings::IB_SEND_SIGNALED,
+            opcode: bindings::IB_WR_SEND,
+            send_flags: bindings::IB_SEND_SIGNALED | bindings::IB_SEND_INLINE,
+            sg_list: &mut sge,
+            num_sge: 1,
             ..Default::default()
         };
         wr.__bindgen_anon_1.wr_cqe = self.cqe.get();
-        wr.ex.imm_data = message.to_be();
         // SAFETY: The QP is valid, and is drained before `cqe` is freed.
         to_result(unsafe { bindings::shim_ib_post_send(self.qp.load(Relaxed), &wr) })
     }
 
-    /// Makes room for one message to arrive.
+    /// Makes room for one message to arrive. Once this has failed, later messages are garbled.
     pub fn expect(&self) -> Result {
-        let mut wr = bindings::ib_recv_wr::default();
+        let qp = self.qp.load(Relaxed);
+        // SAFETY: The QP is valid, and so is its PD.
+        let mut sge = self.mailbox.offer(unsafe { (*(*qp).pd).local_dma_lkey });
+        let mut wr = bindings::ib_recv_wr {
+            sg_list: &mut sge,
+            num_sge: 1,
+            ..Default::default()
+        };
         wr.__bindgen_anon_1.wr_cqe = self.cqe.get();
-        // SAFETY: The QP is valid, and is drained before `cqe` is freed.
-        to_result(unsafe { bindings::shim_ib_post_recv(self.qp.load(Relaxed), &wr) })
+        // SAFETY: The QP is valid, and is drained before `cqe` and the mailbox are freed.
+        to_result(unsafe { bindings::shim_ib_post_recv(qp, &wr) })
     }
 }
 
@@ -99,6 +114,7 @@ impl<H: Handler> Endpoint<H> {
                     done: Some(Self::done),
                 }),
                 qp: Atomic::new(ptr::null_mut()),
+                mailbox: Mailbox::new(device, depth.into())?,
             },
             closing: Atomic::new(false),
             handler,
@@ -118,6 +134,7 @@ impl<H: Handler> Endpoint<H> {
         };
         (init.cap.max_send_wr, init.cap.max_recv_wr) = (depth, depth);
         (init.cap.max_send_sge, init.cap.max_recv_sge) = (1, 1);
+        init.cap.max_inline_data = size_of::<u32>() as u32;
 
         // SAFETY: The device is valid, and each object is made from those before it.
         unsafe {
@@ -216,19 +233,19 @@ impl<H: Handler> Endpoint<H> {
     /// For ib_core to call, as it polls the CQ in softirq.
     unsafe extern "C" fn done(_: *mut ib_cq, wc: *mut bindings::ib_wc) {
         // SAFETY: The completion is valid, and its `wr_cqe` starts a `Shared` that outlives the CQ.
-        let (shared, status, opcode, message, bh) = unsafe {
+        let (shared, status, opcode, bh) = unsafe {
             let wc = &*wc;
-            let shared = &*wc.__bindgen_anon_1.wr_cqe.cast::<Shared<H>>();
             (
-                shared,
+                &*wc.__bindgen_anon_1.wr_cqe.cast::<Shared<H>>(),
                 wc.status,
                 wc.opcode,
-                u32::from_be(wc.ex.imm_data),
                 Bh::assume(),
             )
         };
         let outcome = match (status, opcode) {
-            (bindings::IB_WC_SUCCESS, bindings::IB_WC_RECV) => Outcome::Received(message),
+            (bindings::IB_WC_SUCCESS, bindings::IB_WC_RECV) => {
+                Outcome::Received(shared.queues.mailbox.take())
+            }
             (bindings::IB_WC_SUCCESS, _) => Outcome::Sent,
             _ => Outcome::Failed(status),
         };
