@@ -53,7 +53,7 @@ test-host:
 	@$(enter) cargo test --locked --target-dir build/cargo
 
 soak:
-	@$(enter) env SEED='$(SEED)' selftests/soak.sh $(TESTS)
+	@$(enter) env SEED='$(SEED)' JOBS='$(JOBS)' selftests/soak.sh $(TESTS)
 
 bench: guest-modules
 	@$(enter) env FILTER='$(FILTER)' PEERS='$(PEERS)' MODES='$(MODES)' REPEATS='$(REPEATS)' \

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck shell=bash
-# Runs the jobs of `make test` side by side, and adds up their results.
+# Runs the jobs of `make test` or `make soak` side by side, and adds up their results.
 
 LOGS=$CHECKOUT/build/logs
 
