@@ -92,3 +92,11 @@ use callbacks;
 fn errno(f: impl FnOnce() -> kernel::error::Result) -> kernel::ffi::c_int {
     f().map_or_else(|error| error.to_errno(), |()| 0)
 }
+
+/// Refuses a size of zero, or one above `limit`.
+fn check_size(size: u32, limit: u32) -> kernel::error::Result {
+    (1..=limit)
+        .contains(&size)
+        .then_some(())
+        .ok_or(kernel::error::code::EINVAL)
+}

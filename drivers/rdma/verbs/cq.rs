@@ -5,7 +5,7 @@
 use super::device::DeviceSlot;
 use super::notifier::{Connection, Object};
 use super::slot::Slot;
-use super::{callbacks, errno, Completions, Driver, Notifier, User};
+use super::{callbacks, check_size, errno, Completions, Driver, Notifier, User};
 use crate::bindings::{self, ib_cq, ib_udata};
 use kernel::error::to_result;
 use kernel::prelude::*;
@@ -72,13 +72,6 @@ pub(super) unsafe fn completions<'a, D: Driver>(cq: *mut ib_cq) -> Option<&'a Co
     unsafe { CqSlot::<D>::get(cq) }.2.as_ref()
 }
 
-fn check_size<D: Driver>(entries: u32) -> Result {
-    (1..=D::CAPABILITIES.max_cqe)
-        .contains(&entries)
-        .then_some(())
-        .ok_or(EINVAL)
-}
-
 pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
     ops.create_cq = Some(create_cq::<D>);
     ops.resize_user_cq = Some(resize_user_cq::<D>);
@@ -104,7 +97,7 @@ callbacks! {
             if attr.comp_vector >= kernel::cpu::nr_cpu_ids() {
                 return Err(EINVAL);
             }
-            check_size::<D>(attr.cqe)?;
+            check_size(attr.cqe, D::CAPABILITIES.max_cqe)?;
             let kernel = user.is_none().then(|| Completions::new(attr.cqe)).transpose()?;
             let connection = Connection::new(user.is_some(), Some(attr.comp_vector), None)?;
             let init = CqInit {
@@ -124,7 +117,7 @@ callbacks! {
     fn resize_user_cq(cq: *mut ib_cq, entries: c_uint, udata: *mut ib_udata) -> c_int {
         // SAFETY: By ib_core's contract.
         errno(|| unsafe {
-            check_size::<D>(entries)?;
+            check_size(entries, D::CAPABILITIES.max_cqe)?;
             let entries = value::<D>(cq).resize(entries, User::new(udata).ok_or(EINVAL)?)?;
             (&raw mut (*cq).cqe).write_volatile(entries as c_int);
             Ok(())

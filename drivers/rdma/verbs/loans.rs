@@ -78,8 +78,7 @@ impl<T: Copy> Loans<T> {
 
     /// Discards every request, with no completion.
     pub fn clear(&mut self) {
-        let mut requests = self.posted.requests.lock();
-        while requests.pop().is_some() {}
+        self.posted.requests.lock().discard(false);
     }
 }
 

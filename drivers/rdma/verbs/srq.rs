@@ -6,7 +6,7 @@ use super::device::PdSlot;
 use super::notifier::{Connection, Object};
 use super::slot::Slot;
 use super::work_request::post_receives;
-use super::{callbacks, errno, Driver, Notifier, Receives, User};
+use super::{callbacks, check_size, errno, Driver, Notifier, Receives, User};
 use crate::bindings::{self, ib_recv_wr, ib_srq, ib_srq_attr, ib_udata};
 use kernel::prelude::*;
 use kernel::sync::Arc;
@@ -69,13 +69,6 @@ pub(super) unsafe fn receives<'a, D: Driver>(srq: *mut ib_srq) -> Option<&'a Rec
     unsafe { SrqSlot::<D>::get(srq) }.2.as_ref()
 }
 
-fn check_depth<D: Driver>(max_wr: u32) -> Result {
-    (1..=D::CAPABILITIES.max_wr)
-        .contains(&max_wr)
-        .then_some(())
-        .ok_or(EINVAL)
-}
-
 pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
     ops.create_srq = Some(create_srq::<D>);
     ops.modify_srq = Some(modify_srq::<D>);
@@ -93,8 +86,9 @@ callbacks! {
                 return Err(EOPNOTSUPP);
             }
             let attr = &mut (*init).attr;
-            check_depth::<D>(attr.max_wr)?;
-            let max_sge = Some(attr.max_sge.max(1)).filter(|count| *count <= D::CAPABILITIES.max_sge).ok_or(EINVAL)?;
+            check_size(attr.max_wr, D::CAPABILITIES.max_wr)?;
+            let max_sge = attr.max_sge.max(1);
+            check_size(max_sge, D::CAPABILITIES.max_sge)?;
             let receives = udata.is_null().then(|| Receives::new(attr.max_wr, max_sge)).transpose()?;
             let connection = Connection::new(!udata.is_null(), None, None)?;
             let pd = PdSlot::<D>::get((*srq).pd);
@@ -114,7 +108,12 @@ callbacks! {
         let (srq, attr, user) = unsafe { (value::<D>(srq), &*attr, User::new(udata)) };
         let max_wr = (mask & bindings::IB_SRQ_MAX_WR != 0).then_some(attr.max_wr);
         let limit = (mask & bindings::IB_SRQ_LIMIT != 0).then_some(attr.srq_limit);
-        errno(|| max_wr.map_or(Ok(()), check_depth::<D>).and_then(|()| srq.modify(max_wr, limit, user)))
+        errno(|| {
+            if let Some(max_wr) = max_wr {
+                check_size(max_wr, D::CAPABILITIES.max_wr)?;
+            }
+            srq.modify(max_wr, limit, user)
+        })
     }
 
     fn query_srq(srq: *mut ib_srq, attr: *mut ib_srq_attr) -> c_int {

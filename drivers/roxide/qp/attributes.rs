@@ -133,7 +133,7 @@ impl QueuePair {
         let resources = &mut inner.resources;
         resources.sends.clear();
         if let Some(ring) = resources.own_receives().and_then(ReceiveQueue::ring) {
-            ring.advance(ring.len());
+            ring.discard();
         }
         resources.receive.clear();
         resources.outlet = Outlet::default();

@@ -167,7 +167,7 @@ impl QueuePair {
             *arrival = Some(KBox::into_inner(oldest));
         }
         for _ in 0..INBOX_BUDGET {
-            if arrival.is_none() && self.inbox.has_mail() {
+            if arrival.is_none() {
                 *arrival = self.inbox.take(bh);
             }
             let Some(next) = arrival else { break };

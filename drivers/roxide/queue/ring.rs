@@ -99,6 +99,11 @@ impl Ring {
         self.publish(self.index_offsets().0, self.slot(0));
     }
 
+    /// Hands back every entry that is waiting to be consumed.
+    pub(crate) fn discard(&mut self) {
+        self.advance(self.len());
+    }
+
     /// Stores a word of the header.
     pub(crate) fn publish(&self, offset: usize, value: u32) {
         if let Some(word) = self.memory.word(offset) {

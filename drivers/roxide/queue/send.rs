@@ -186,7 +186,7 @@ impl SendQueue {
         self.begun = Fifo::new();
         self.starved = false;
         match &mut self.entries {
-            Entries::User(ring) => ring.advance(ring.len()),
+            Entries::User(ring) => ring.discard(),
             Entries::Kernel(loans) => loans.clear(),
         }
     }
