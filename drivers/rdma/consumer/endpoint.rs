@@ -106,7 +106,8 @@ unsafe impl<H: Handler> Send for Endpoint<H> {}
 
 impl<H: Handler> Endpoint<H> {
     /// An endpoint with queues `depth` deep, on the device's first port. Its handler runs on the
-    /// CPU of completion vector `vector`, counted round as many as the device has.
+    /// CPU of completion vector `vector`, counted round as many as the device has. Fails with
+    /// `EOPNOTSUPP` if the device has no inline data.
     pub fn new(device: &Arc<Device>, depth: u16, vector: u16, handler: H) -> Result<Self> {
         let shared = Shared {
             queues: Queues {
@@ -163,6 +164,10 @@ impl<H: Handler> Endpoint<H> {
             attr,
             bindings::IB_QP_PKEY_INDEX | bindings::IB_QP_PORT | bindings::IB_QP_ACCESS_FLAGS,
         )?;
+        // A device that ignores `IB_SEND_INLINE` would read a message after its stack frame has gone.
+        if init.cap.max_inline_data < size_of::<u32>() as u32 {
+            return Err(EOPNOTSUPP);
+        }
         Ok(this)
     }
 

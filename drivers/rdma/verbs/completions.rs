@@ -109,7 +109,7 @@ impl Completions {
         .count()
     }
 
-    /// Removes those of a QP that is being destroyed.
+    /// Removes those of a QP whose requests are being freed.
     pub(super) fn forget(&self, qp: QpAddress) {
         self.0.lock().retain(|entry| entry.qp != qp);
     }

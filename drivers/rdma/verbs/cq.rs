@@ -61,15 +61,16 @@ pub(super) unsafe fn value<'a, D: Driver>(cq: *mut ib_cq) -> &'a D::Cq {
     &unsafe { CqSlot::<D>::get(cq) }.1
 }
 
-/// Where its completions wait, if it is a kernel consumer's.
+/// Where the completions of a new QP are to wait, if the CQ is a kernel consumer's.
 ///
 /// # Safety
 ///
 /// As for [`value`].
-#[inline]
-pub(super) unsafe fn completions<'a, D: Driver>(cq: *mut ib_cq) -> Option<&'a Completions> {
+pub(super) unsafe fn for_new_qp<'a, D: Driver>(cq: *mut ib_cq) -> Option<&'a Completions> {
     // SAFETY: By the requirement above.
-    unsafe { CqSlot::<D>::get(cq) }.2.as_ref()
+    let (connection, _, completions) = unsafe { CqSlot::<D>::get(cq) };
+    connection.serve_qp();
+    completions.as_ref()
 }
 
 pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
@@ -129,7 +130,7 @@ callbacks! {
             return 0;
         };
         // SAFETY: By ib_core's contract. `out` has room for `limit` entries.
-        let (completions, out) = unsafe { (completions::<D>(cq), core::slice::from_raw_parts_mut(out.cast(), limit)) };
+        let (completions, out) = unsafe { (CqSlot::<D>::get(cq).2.as_ref(), core::slice::from_raw_parts_mut(out.cast(), limit)) };
         completions.map_or(0, |completions| completions.poll(out) as c_int)
     }
 

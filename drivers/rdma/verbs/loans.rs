@@ -296,8 +296,14 @@ impl Lender {
         self.held.requests.lock().set_open(true);
     }
 
+    /// Discards every request, and every completion that the consumer has not polled.
+    pub(super) fn recall(&self, for_good: bool) {
+        self.revoke(for_good);
+        self.cqs.iter().for_each(|cq| cq.forget(self.qp));
+    }
+
     /// Discards every request. If the driver has left any that it could be using, this waits for it.
-    pub(super) fn revoke(&self, for_good: bool) {
+    fn revoke(&self, for_good: bool) {
         if let Some(receives) = &self.own_receives {
             receives.0.requests.lock().discard(for_good);
         }
@@ -312,7 +318,6 @@ impl Lender {
 
 impl Drop for Lender {
     fn drop(&mut self) {
-        self.revoke(true);
-        self.cqs.iter().for_each(|cq| cq.forget(self.qp));
+        self.recall(true);
     }
 }

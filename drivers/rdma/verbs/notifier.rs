@@ -107,8 +107,10 @@ pub struct Notifier {
     cpu: u32,
     /// Whether the handlers are those of uverbs, which only queue an entry and wake a reader.
     is_user: bool,
-    /// Until then, a kernel consumer's completion handler may not be ready.
+    /// Until both, a kernel consumer's completion handler may not be ready: ib_core arms a CQ before
+    /// it has finished making it.
     has_been_armed: Atomic<bool>,
+    has_had_a_qp: Atomic<bool>,
     /// Where a kernel consumer's QP holds its receive.
     held: Option<Arc<Posted<u32>>>,
 }
@@ -123,7 +125,7 @@ impl Notifier {
                 // SAFETY: The lock is still held, so the object is valid.
                 unsafe { object.call_completion_handler() };
             }
-        } else if self.has_been_armed.load(Acquire) {
+        } else if self.has_been_armed.load(Acquire) && self.has_had_a_qp.load(Acquire) {
             self.completions.fetch_add(1, Full);
             self.delivery.queue_on(self.cpu);
         }
@@ -131,15 +133,15 @@ impl Notifier {
 
     /// Calls the event handler with an `IB_EVENT_*` that suits the object.
     pub fn event(&self, kind: u32) {
+        let Some(bit) = 1u32.checked_shl(kind) else {
+            return;
+        };
         // The consumer takes this one to mean that no more receives will complete.
         if let (bindings::IB_EVENT_QP_LAST_WQE_REACHED, Some(held)) = (kind, &self.held) {
             held.requests.lock().set_open(false);
         }
         let mut events = self.events.load(Relaxed);
-        while let Err(seen) = self
-            .events
-            .cmpxchg(events, events | 1u32.wrapping_shl(kind), Full)
-        {
+        while let Err(seen) = self.events.cmpxchg(events, events | bit, Full) {
             events = seen;
         }
         self.delivery.queue_on(self.cpu);
@@ -187,6 +189,7 @@ impl Connection {
             cpu: cpu.unwrap_or(ANY_CPU),
             is_user,
             has_been_armed: Atomic::new(false),
+            has_had_a_qp: Atomic::new(*is_user),
             held,
         });
         Work::start(&Arc::pin_init(notifier, GFP_KERNEL_ACCOUNT)?).map(Self)
@@ -203,6 +206,11 @@ impl Connection {
     #[inline]
     pub(super) fn arm(&self) {
         self.0.owner().has_been_armed.store(true, Release);
+    }
+
+    /// The consumer is making a QP that completes here.
+    pub(super) fn serve_qp(&self) {
+        self.0.owner().has_had_a_qp.store(true, Release);
     }
 
     pub(super) fn notifier(&self) -> Arc<Notifier> {

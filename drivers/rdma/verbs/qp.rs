@@ -152,8 +152,8 @@ unsafe fn lend<D: Driver>(
     let (send_cq, recv_cq, srq) = unsafe {
         let srq = (!attr.srq.is_null()).then(|| srq::receives::<D>(attr.srq).ok_or(EINVAL));
         (
-            cq::completions::<D>(attr.send_cq),
-            cq::completions::<D>(attr.recv_cq),
+            cq::for_new_qp::<D>(attr.send_cq),
+            cq::for_new_qp::<D>(attr.recv_cq),
             srq.transpose()?,
         )
     };
@@ -210,7 +210,7 @@ callbacks! {
                 (Some(lender), Some(bindings::IB_QPS_RESET), Ok(())) => lender.reset(),
                 (Some(lender), Some(bindings::IB_QPS_ERR), Ok(())) => lender.is_draining.store(true, Relaxed),
                 // `ib_drain_qp` gives up here, and its caller goes on to free the buffers.
-                (Some(lender), Some(bindings::IB_QPS_ERR), Err(_)) if is_drain => lender.revoke(false),
+                (Some(lender), Some(bindings::IB_QPS_ERR), Err(_)) if is_drain => lender.recall(false),
                 _ => {}
             }
             outcome
@@ -247,6 +247,8 @@ callbacks! {
             let data @ Data { value, lender, signal_all, .. } = QpSlot::<D>::get(qp);
             let is_datagram = matches!((*qp).qp_type, bindings::IB_QPT_UD | bindings::IB_QPT_GSI);
             while !wr.is_null() {
+                // Once it is queued it may complete, and be freed, at any moment.
+                let next = (*wr).next;
                 outcome = match lender {
                     None => Err(EOPNOTSUPP),
                     Some(_) if !data.takes_posts_from(bindings::IB_QPS_RTS) => Err(EINVAL),
@@ -257,7 +259,7 @@ callbacks! {
                     bad.write(wr);
                     break;
                 }
-                wr = (*wr).next;
+                wr = next;
             }
             // Requests that are in the queue cannot be refused now.
             let rung = value.doorbell();

@@ -214,12 +214,13 @@ pub(super) unsafe fn post_receives(
 ) -> Result {
     // SAFETY: By the requirement above. The union holds a plain integer.
     unsafe {
-        while let Some(request) = wr.as_ref() {
-            let id = request.__bindgen_anon_1.wr_id;
-            sges(request.sg_list, request.num_sge)
+        while !wr.is_null() {
+            // Once it is queued it may complete, and be freed, at any moment.
+            let (id, next) = ((*wr).__bindgen_anon_1.wr_id, (*wr).next);
+            sges((*wr).sg_list, (*wr).num_sge)
                 .and_then(|list| post(id, list))
                 .inspect_err(|_| bad.write(wr))?;
-            wr = request.next;
+            wr = next;
         }
     }
     Ok(())
