@@ -174,7 +174,7 @@ struct socket *shim_join_group(struct net *net, int ifindex, const u8 *group);
 int shim_hook_input(struct net *net, struct nf_hook_ops ops[2],
 		    nf_hookfn *hook, void *data);
 void shim_unhook_input(struct net *net, struct nf_hook_ops ops[2]);
-bool shim_take_aggregate(struct sk_buff *skb, u16 port);
+bool shim_take_datagram(struct sk_buff *skb, u16 port);
 int shim_open_datagram(struct sk_buff *skb, struct shim_datagram *out);
 void shim_skb_detach(struct sk_buff *skb);
 void shim_skb_get(struct sk_buff *skb);

@@ -122,20 +122,25 @@ void shim_unhook_input(struct net *net, struct nf_hook_ops ops[2])
 }
 
 /*
- * Whether @skb is a linear, unsegmented UDP aggregate from this machine for
- * @port that UDP would accept. If so, it now starts at its UDP header.
+ * Whether @skb is for @port, and UDP would pass it on as it is: an aggregate
+ * from this machine, or one datagram with no checksum to verify. If so, it now
+ * starts at its UDP header.
  */
-bool shim_take_aggregate(struct sk_buff *skb, u16 port)
+bool shim_take_datagram(struct sk_buff *skb, u16 port)
 {
 	bool ipv6 = ip_hdr(skb)->version == 6;
 	unsigned int offset = skb_network_header_len(skb);
+	struct udphdr *udp = udp_hdr(skb);
 
-	if (!skb_is_gso(skb) || skb_shinfo(skb)->gso_type != SKB_GSO_UDP_L4 ||
-	    skb_is_nonlinear(skb) || skb->ip_summed != CHECKSUM_PARTIAL ||
-	    skb->len < offset + sizeof(struct udphdr) ||
-	    (ipv6 ? ipv6_hdr(skb)->nexthdr : ip_hdr(skb)->protocol) != IPPROTO_UDP ||
-	    udp_hdr(skb)->dest != htons(port) ||
-	    !xfrm_policy_check(NULL, XFRM_POLICY_IN, skb, ipv6 ? AF_INET6 : AF_INET))
+	if ((ipv6 ? ipv6_hdr(skb)->nexthdr : ip_hdr(skb)->protocol) != IPPROTO_UDP ||
+	    skb_is_nonlinear(skb) || skb->len < offset + sizeof(*udp) ||
+	    udp->dest != htons(port))
+		return false;
+	if (skb_is_gso(skb) ?
+	    skb_shinfo(skb)->gso_type != SKB_GSO_UDP_L4 || skb->ip_summed != CHECKSUM_PARTIAL :
+	    udp->check || ntohs(udp->len) != skb->len - offset)
+		return false;
+	if (!xfrm_policy_check(NULL, XFRM_POLICY_IN, skb, ipv6 ? AF_INET6 : AF_INET))
 		return false;
 	__skb_pull(skb, offset);
 	return true;
@@ -188,9 +193,14 @@ void shim_skb_get(struct sk_buff *skb)
 	skb_get(skb);
 }
 
+/* Where it can, this leaves the head in the cache that napi_build_skb() takes from. */
 void shim_skb_free(struct sk_buff *skb)
 {
-	consume_skb(skb);
+	/* Another CPU's would wait to be freed there, and keep its page from the pool. */
+	if (in_softirq() && !shim_in_irq_or_irqs_off() && skb->alloc_cpu == smp_processor_id())
+		napi_consume_skb(skb, 1);
+	else
+		consume_skb(skb);
 }
 
 unsigned int shim_datagram_footprint(unsigned int size)

@@ -12,7 +12,7 @@ pub use header::{Aeth, Atomic, Flush, Header, Malformed, Packet, Remote, Syndrom
 pub use opcode::{Kind, Position, Transport};
 pub use run::Spaced;
 pub(crate) use train::ACK_INTERVAL;
-pub use train::{Burst, Outgoing, Source, Train};
+pub use train::{Burst, Middles, Outgoing, Source, Train};
 
 /// The UDP destination port of RoCE v2.
 pub const UDP_PORT: u16 = 4791;

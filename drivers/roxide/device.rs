@@ -96,7 +96,7 @@ impl Receiver for Device {
 
     fn receive(&self, buffer: Incoming, bh: &Bh) {
         let destination = buffer.payload().get(4..).and_then(<[u8]>::first_chunk);
-        let (Some(destination), Some((source, address))) = (destination, buffer.addresses()) else {
+        let Some(destination) = destination.filter(|_| !buffer.headers().is_empty()) else {
             return report!(
                 self,
                 Malformed,
@@ -106,8 +106,8 @@ impl Receiver for Device {
         };
         let number = Qpn::new(u32::from_be_bytes(*destination));
 
-        if address.is_multicast() {
-            self.groups.for_each_member(address, bh, |qp| {
+        if buffer.is_multicast() {
+            self.groups.for_each_member(buffer.destination(), bh, |qp| {
                 qp.drive(bh, Some(Arrival::from_network(buffer.share())));
             });
         } else if let Some(qp) = self.qps.get(number.get(), bh) {
@@ -117,7 +117,8 @@ impl Receiver for Device {
                 self,
                 Misdirected,
                 Misdirected,
-                "dropped a packet from {source} for QP {}, which does not exist",
+                "dropped a packet from {} for QP {}, which does not exist",
+                buffer.source(),
                 number.get()
             );
         }

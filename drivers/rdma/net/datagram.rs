@@ -206,7 +206,7 @@ impl Drop for Route {
 ///
 /// # Invariants
 ///
-/// `headers` and `payload` are initialised bytes of `skb` that nothing changes.
+/// `headers` and `payload` are empty, or initialised bytes of `skb` that nothing changes.
 pub struct Incoming {
     skb: Skb,
     headers: *const [u8],
@@ -229,14 +229,18 @@ impl Incoming {
         let mut raw = bindings::shim_datagram::default();
         // SAFETY: By the requirement above. On success the buffer is linear, and the headers end
         // where the payload starts. Clones may share the bytes, but only to read them.
-        let headers_len = unsafe {
+        let headers = unsafe {
             to_result(bindings::shim_open_datagram(skb.0.as_ptr(), &mut raw)).ok()?;
             bindings::shim_skb_detach(skb.0.as_ptr());
-            raw.payload.offset_from(raw.headers) as usize
+            slice::from_raw_parts(raw.headers, raw.payload.offset_from(raw.headers) as usize)
+        };
+        let headers = match (headers.first()? >> 4, headers.len()) {
+            (4, IPV4_HEADERS) | (6, IPV6_HEADERS) => headers,
+            _ => &[],
         };
         Some(Self {
             skb,
-            headers: ptr::slice_from_raw_parts(raw.headers, headers_len),
+            headers,
             payload: ptr::slice_from_raw_parts(raw.payload, raw.length as usize),
             segment: raw.segment as usize,
             vlan: super::vlan_id(raw.vlan),
@@ -247,29 +251,50 @@ impl Incoming {
         })
     }
 
-    /// The IP and UDP headers, unless there are options or extension headers between them.
+    /// The IP and UDP headers. They are empty if there are options or extension headers between them.
     #[inline]
-    pub fn headers(&self) -> Option<&[u8]> {
+    pub fn headers(&self) -> &[u8] {
         // SAFETY: By the invariant.
-        let headers = unsafe { &*self.headers };
-        matches!(
-            (headers.first()? >> 4, headers.len()),
-            (4, IPV4_HEADERS) | (6, IPV6_HEADERS)
-        )
-        .then_some(headers)
+        unsafe { &*self.headers }
     }
 
-    /// The source and destination addresses.
+    /// Whether it came by IPv6.
     #[inline]
-    pub fn addresses(&self) -> Option<(Address, Address)> {
-        let headers = self.headers()?;
-        Some(if headers.len() == IPV4_HEADERS {
-            let at = |offset| Some(Address::from_ipv4(*headers.get(offset..)?.first_chunk()?));
-            (at(12)?, at(16)?)
-        } else {
-            let at = |offset| Some(Address(*headers.get(offset..)?.first_chunk()?));
-            (at(8)?, at(24)?)
+    pub fn is_ipv6(&self) -> bool {
+        self.headers().len() == IPV6_HEADERS
+    }
+
+    /// The source address, or the unspecified one if it has no [`Self::headers`].
+    #[inline]
+    pub fn source(&self) -> Address {
+        self.address(12, 8).unwrap_or_default()
+    }
+
+    /// The same for the destination.
+    #[inline]
+    pub fn destination(&self) -> Address {
+        self.address(16, 24).unwrap_or_default()
+    }
+
+    #[inline]
+    fn address(&self, in_ipv4: usize, in_ipv6: usize) -> Option<Address> {
+        let headers = self.headers();
+        Some(match self.is_ipv6() {
+            true => Address(*headers.get(in_ipv6..)?.first_chunk()?),
+            false => Address::from_ipv4(*headers.get(in_ipv4..)?.first_chunk()?),
         })
+    }
+
+    /// Whether its destination is a group.
+    #[inline]
+    pub fn is_multicast(&self) -> bool {
+        match self.is_ipv6() {
+            true => self.destination().is_multicast(),
+            false => self
+                .headers()
+                .get(16)
+                .is_some_and(|first| first >> 4 == 0xe),
+        }
     }
 
     /// The payloads of all its datagrams, end to end.

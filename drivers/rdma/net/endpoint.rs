@@ -121,7 +121,8 @@ impl<R: Receiver> Endpoint<R> {
     }
 
     /// UDP splits every aggregate that is bound for an encapsulation socket, whatever the socket
-    /// says it accepts. This takes them whole, just before that.
+    /// says it accepts. This takes them whole, just before that, and spares most single datagrams
+    /// the search for the socket.
     ///
     /// # Safety
     ///
@@ -133,7 +134,7 @@ impl<R: Receiver> Endpoint<R> {
     ) -> c_uint {
         // SAFETY: Netfilter holds the RCU read lock, and gives up a buffer that is stolen.
         unsafe {
-            if !bindings::shim_take_aggregate(skb, R::PORT) {
+            if !bindings::shim_take_datagram(skb, R::PORT) {
                 return bindings::NF_ACCEPT;
             }
             Self::deliver(data, skb);

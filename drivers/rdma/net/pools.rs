@@ -26,6 +26,8 @@ struct Pool {
     pages: [*mut c_void; KEPT],
     current: *mut c_void,
     used: u32,
+    /// Where in `pages` the latest was found.
+    latest: usize,
 }
 
 impl Pool {
@@ -42,17 +44,24 @@ impl Pool {
         NonNull::new(start)
     }
 
+    /// Early pages are preferred, since they are likelier to be in the cache. Pages come back in the
+    /// order they went, so while the first is busy, so are those up to the latest.
     fn idle_page(&mut self) -> Option<*mut c_void> {
-        // SAFETY: This holds a reference to each page, and allocating has no requirements.
-        unsafe {
-            let is_idle =
-                |page: *mut c_void| page.is_null() || bindings::shim_page_is_unshared(page);
-            let page = self.pages.iter_mut().find(|page| is_idle(**page))?;
-            if page.is_null() {
-                *page = bindings::shim_alloc_compound_page(PAGE_BYTES);
-            }
-            Some(*page).filter(|page| !page.is_null())
+        let is_idle = |page: &*mut c_void| {
+            // SAFETY: This holds a reference to each page.
+            !page.is_null() && unsafe { bindings::shim_page_is_unshared(*page) }
+        };
+        let likely = [0, self.latest.wrapping_add(1)];
+        self.latest = (likely
+            .into_iter()
+            .find(|at| self.pages.get(*at).is_some_and(is_idle)))
+        .or_else(|| (self.pages.iter()).position(|page| page.is_null() || is_idle(page)))?;
+        let page = self.pages.get_mut(self.latest)?;
+        if page.is_null() {
+            // SAFETY: Allocating has no requirements.
+            *page = unsafe { bindings::shim_alloc_compound_page(PAGE_BYTES) };
         }
+        Some(*page).filter(|page| !page.is_null())
     }
 }
 
@@ -81,6 +90,7 @@ impl Pools {
                 pages: [ptr::null_mut(); KEPT],
                 current: ptr::null_mut(),
                 used: PAGE_BYTES,
+                latest: 0,
             };
             pools.push(UnsafeCell::new(pool), GFP_KERNEL)?;
         }

@@ -14,6 +14,12 @@ const PAD_SHIFT: u8 = 4;
 const VERSION_MASK: u8 = 0x0f;
 pub(super) const ACK_REQUEST: u32 = 1 << 31;
 
+/// The last word of a BTH.
+#[inline]
+pub(super) fn sequence_word(psn: Psn, ack_request: bool) -> u32 {
+    psn.get() | if ack_request { ACK_REQUEST } else { 0 }
+}
+
 /// A range of the responder's memory, as in a RETH.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[allow(missing_docs)]
@@ -180,7 +186,7 @@ impl Header {
         let flags = solicited | (pad << PAD_SHIFT);
         let first =
             (u32::from(opcode.code) << 24) | (u32::from(flags) << 16) | u32::from(DEFAULT_PKEY);
-        let sequence = self.psn.plus(index).get() | if ack_request { ACK_REQUEST } else { 0 };
+        let sequence = sequence_word(self.psn.plus(index), ack_request);
         let mut bth = [0; BTH_LEN];
         for (field, word) in bth
             .chunks_exact_mut(4)
@@ -261,7 +267,7 @@ pub struct Packet<'a> {
 
 impl<'a> Packet<'a> {
     /// Parses a UDP payload. Checking its ICRC is left to [`super::icrc`].
-    #[inline]
+    #[inline(always)]
     pub fn parse(bytes: &'a [u8]) -> Result<Self, Malformed> {
         let (covered, _) = bytes
             .split_last_chunk::<ICRC_LEN>()

@@ -2,10 +2,11 @@
 
 //! Cuts a message into packets.
 
-use super::header::{Header, Packet, Remote, MAX_HEADER_LEN};
+use super::header::{sequence_word, Header, Packet, Remote, MAX_HEADER_LEN};
 use super::opcode::{Kind, Position, Transport};
 use super::{BTH_LEN, ICRC_LEN};
-use crate::{Data, Mtu, Operation, Request};
+use crate::{Data, Mtu, Operation, Psn, Request};
+use core::ops::Range;
 
 /// The packet before each PSN that is a multiple of this asks for an ACK, to keep the window open. So
 /// many fill a whole number of offloaded buffers, at any MTU.
@@ -81,6 +82,39 @@ impl Outgoing {
             .get(..pad_for(self.payload).into())
             .unwrap_or_default()
     }
+}
+
+/// A quicker way to the packets from the middle of a message, which differ only in their last word.
+#[derive(Clone, Default)]
+pub struct Middles {
+    /// Where they are in their train, and the PSN that that starts with.
+    indices: Range<u32>,
+    psn: Psn,
+    common: [u8; 8],
+    payload: u32,
+    /// The train's pause, if they ask for ACKs.
+    pause: Option<u32>,
+}
+
+impl Middles {
+    /// The headers and payload length of packet `index` of the train, if that is one of them.
+    #[inline]
+    pub fn get(&self, index: u32) -> Option<([u8; BTH_LEN], u32)> {
+        self.indices.contains(&index).then_some(())?;
+        let asks = self
+            .pause
+            .is_some_and(|pause| asks_for_ack(self.psn, index, pause));
+        let mut bth = [0; BTH_LEN];
+        *bth.first_chunk_mut()? = self.common;
+        *bth.last_chunk_mut()? = sequence_word(self.psn.plus(index), asks).to_be_bytes();
+        Some((bth, self.payload))
+    }
+}
+
+/// Whether packet `index` from `psn` asks. The one before a pause does: its ACK is what ends the pause.
+#[inline]
+fn asks_for_ack(psn: Psn, index: u32, pause: u32) -> bool {
+    index == pause || psn.plus(index).get() % ACK_INTERVAL == ACK_INTERVAL - 1
 }
 
 #[inline]
@@ -329,27 +363,27 @@ impl Train {
         }
     }
 
-    /// The last packet before a pause asks too: its ACK is what ends the pause.
+    /// The index of the packet after which nothing is about to follow, or else one that it lacks.
     #[inline]
-    fn asks_for_ack(&self, index: u32) -> bool {
-        let so_far = index.wrapping_add(1);
-        self.wants_acks()
-            && ((so_far == self.count && !self.is_followed)
-                || self.header.psn.plus(index).get() % ACK_INTERVAL == ACK_INTERVAL - 1)
+    fn pause(&self) -> u32 {
+        self.count.wrapping_sub((!self.is_followed).into())
     }
 
-    /// A quicker way to the headers and payload length of packet `index`, if that is from the middle
-    /// of the message.
+    /// Its packets from the middle of the message, if it has any.
     #[inline]
-    pub fn middle(&self, index: u32) -> Option<([u8; BTH_LEN], u32)> {
-        let (Position::Middle, payload) = self.cut(index) else {
-            return None;
-        };
-        let opcode = self.header.opcode(Position::Middle)?;
-        Some((
-            self.header.bth(opcode, index, 0, self.asks_for_ack(index)),
-            payload,
-        ))
+    pub fn middles(&self) -> Option<Middles> {
+        let indices = u32::from(self.skipped == 0)..self.joinable();
+        (!indices.is_empty()).then_some(())?;
+        let bth = self
+            .header
+            .bth(self.header.opcode(Position::Middle)?, 0, 0, false);
+        Some(Middles {
+            indices,
+            common: *bth.first_chunk()?,
+            psn: self.header.psn,
+            payload: self.mtu.bytes(),
+            pause: self.wants_acks().then(|| self.pause()),
+        })
     }
 
     /// Packet `index` of the train, if it has that many.
@@ -358,9 +392,8 @@ impl Train {
         (index < self.count).then_some(())?;
         let (position, payload) = self.cut(index);
         let opcode = self.header.opcode(position)?;
-        let bth = self
-            .header
-            .bth(opcode, index, pad_for(payload), self.asks_for_ack(index));
+        let asks = self.wants_acks() && asks_for_ack(self.header.psn, index, self.pause());
+        let bth = self.header.bth(opcode, index, pad_for(payload), asks);
         let mut packet = Outgoing {
             headers: [0; MAX_HEADER_LEN],
             headers_len: opcode.header_len.into(),

@@ -3,6 +3,7 @@
 //! Checks the packets of a received buffer, and gives them to the transport one by one.
 
 use super::session::Session;
+use super::QueuePair;
 use crate::clock::Moment;
 use crate::counters::Counter;
 use crate::log::report;
@@ -38,20 +39,48 @@ impl Arrival {
     }
 
     /// A bit for each packet, set if its ICRC is right. UDP makes no buffer with more packets.
-    #[inline]
-    fn intact(&self, headers: &[u8]) -> u128 {
+    #[inline(never)]
+    fn intact(&self) -> u128 {
         if !self.from_network {
             return u128::MAX;
         }
         let mut icrc = Icrc::new(rdma::system::crc32);
         let (mut intact, mut bit) = (0, 1u128);
         for packet in self.buffer.payload().chunks(self.buffer.segment()) {
-            if icrc.verify(headers, packet) {
+            if icrc.verify(self.buffer.headers(), packet) {
                 intact |= bit;
             }
             bit <<= 1;
         }
         intact
+    }
+
+    /// Says why a packet is dropped.
+    #[cold]
+    fn reject(&self, qp: &QueuePair, bytes: &[u8], is_intact: bool) {
+        let (device, source, destination) =
+            (&qp.device, self.buffer.source(), self.buffer.destination());
+        match Packet::parse(bytes) {
+            Err(why) => report!(
+                device,
+                Malformed,
+                Malformed,
+                "dropped a malformed packet from {source} ({why:?})"
+            ),
+            Ok(_) if !is_intact => report!(
+                device,
+                BadIcrc,
+                BadIcrc,
+                "dropped a packet from {source} with a bad ICRC: it was damaged or rewritten"
+            ),
+            Ok(_) => report!(
+                device,
+                Misdirected,
+                Misdirected,
+                "QP {} is not connected from {source} to {destination}: packet dropped",
+                qp.number.get()
+            ),
+        }
     }
 
     /// Handles its packets. If one stalls, deliver it again later.
@@ -60,68 +89,46 @@ impl Arrival {
         engine: &mut roce::Qp<KVec<Reply>>,
         session: &mut Session<'_, '_>,
     ) -> Result<(), Stalled> {
-        let (qp, device) = (session.qp, &session.qp.device);
-        let (Some(headers), Some((source, destination))) =
-            (self.buffer.headers(), self.buffer.addresses())
-        else {
-            return Ok(());
+        let (qp, device, buffer) = (session.qp, &session.qp.device, &self.buffer);
+        let is_from_peer = qp.transport == Transport::Ud
+            || (session.resources.outlet).joins(buffer.destination(), buffer.source());
+        let expected = match buffer.is_multicast() {
+            true => roce::Qpn::MULTICAST,
+            false => qp.number,
         };
-        let is_from_peer =
-            qp.transport == Transport::Ud || session.resources.outlet.joins(destination, source);
-        let expected = if destination.is_multicast() {
-            roce::Qpn::MULTICAST
-        } else {
-            qp.number
-        };
-        session.origin = (self.buffer.vlan(), source.ipv4().is_none());
+        session.origin = (buffer.vlan(), buffer.is_ipv6());
         session.moment = Moment {
-            packet: self.buffer.stamp(),
+            packet: buffer.stamp(),
             is_shared: false,
         };
 
-        let (payload, segment, all_intact) = (
-            self.buffer.payload(),
-            self.buffer.segment(),
-            self.intact(headers),
-        );
+        let (payload, segment, all_intact) = (buffer.payload(), buffer.segment(), self.intact());
         let mut next = self.handled;
         while let Some(rest @ [_, ..]) = payload.get(segment.wrapping_mul(next as usize)..) {
             let (index, bytes) = (next, rest.get(..segment).unwrap_or(rest));
             let intact = all_intact.checked_shr(index).unwrap_or(0);
             next = next.wrapping_add(1);
-            match Packet::parse(bytes) {
-                Err(why) => {
-                    report!(
-                        device,
-                        Malformed,
-                        Malformed,
-                        "dropped a malformed packet from {source} ({why:?})"
-                    );
+            let mut parsed = Packet::parse(bytes);
+            let packet = match &mut parsed {
+                Ok(packet)
+                    if intact & 1 != 0 && is_from_peer && packet.header.destination == expected =>
+                {
+                    packet
                 }
-                Ok(_) if intact & 1 == 0 => {
-                    report!(device, BadIcrc, BadIcrc, "dropped a packet from {source} with a bad ICRC: it was damaged or rewritten");
+                _ => {
+                    self.reject(qp, bytes, intact & 1 != 0);
+                    continue;
                 }
-                Ok(packet) if !is_from_peer || packet.header.destination != expected => {
-                    report!(
-                        device,
-                        Misdirected,
-                        Misdirected,
-                        "QP {} is not connected from {source} to {destination}: packet dropped",
-                        qp.number.get()
-                    );
-                }
-                Ok(mut packet) => {
-                    if packet.header.position == Position::Middle && engine.is_next(&packet) {
-                        packet.extend(rest, segment, intact.trailing_ones());
-                        next = index.wrapping_add(packet.psns());
-                    }
-                    if engine.receive(session, session.now, &packet, || grh(headers))
-                        == Err(Stalled)
-                    {
-                        self.handled = index;
-                        return Err(Stalled);
-                    }
-                }
+            };
+            if packet.header.position == Position::Middle && engine.is_next(packet) {
+                packet.extend(rest, segment, intact.trailing_ones());
+                next = index.wrapping_add(packet.psns());
+            }
+            if engine.receive(session, session.now, packet, || grh(buffer.headers()))
+                == Err(Stalled)
+            {
+                self.handled = index;
+                return Err(Stalled);
             }
         }
         device.count(Counter::ReceivedPackets, next.into());
@@ -131,6 +138,7 @@ impl Arrival {
 }
 
 /// What a UD receive starts with: the IPv6 header, or 20 zeros and the IPv4 header.
+#[inline(never)]
 fn grh(headers: &[u8]) -> [u8; GRH_LEN] {
     let mut grh = [0; GRH_LEN];
     let ip = headers

@@ -5,7 +5,7 @@
 use rdma::mem::Source;
 use rdma::net::Outgoing;
 use roce::wire::icrc::Icrc;
-use roce::wire::Train;
+use roce::wire::{Middles, Train};
 
 pub(super) struct Framer<'a, F> {
     pub(super) buffer: Outgoing<'a>,
@@ -14,6 +14,7 @@ pub(super) struct Framer<'a, F> {
     rxe_flush: bool,
     /// Those of the train in hand that have yet to be opened.
     packets: core::ops::Range<u32>,
+    middles: Middles,
     /// Of the packet in hand: where it starts, the payload that it still needs, and its pad.
     start: usize,
     wanted: usize,
@@ -28,19 +29,24 @@ impl<'a, F: Fn(u32, &[u8]) -> u32> Framer<'a, F> {
             icrc,
             rxe_flush,
             packets: 0..0,
+            middles: Middles::default(),
             start: 0,
             wanted: 0,
             pad: &[],
         }
     }
 
-    /// Starts on the first `packets` of a train.
+    /// Starts on the first `packets` of a train, which is at least one.
     #[inline]
     pub(super) fn begin(&mut self, train: &Train, packets: u32) {
-        self.packets = 0..packets;
-        self.open(train);
+        self.packets = 1..packets;
+        if packets > 1 {
+            self.middles = train.middles().unwrap_or_default();
+        }
+        self.open_any(train, 0);
     }
 
+    #[inline(always)]
     pub(super) fn feed(&mut self, train: &Train, mut source: Source<'_>) {
         while self.wanted != 0 && !source.is_empty() {
             let piece = source.take(self.wanted);
@@ -53,14 +59,14 @@ impl<'a, F: Fn(u32, &[u8]) -> u32> Framer<'a, F> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn open(&mut self, train: &Train) {
         let Some(index) = self.packets.next() else {
             return;
         };
-        self.start = self.buffer.payload().len();
-        match train.middle(index) {
+        match self.middles.get(index) {
             Some((headers, payload)) => {
+                self.start = self.buffer.payload().len();
                 self.buffer.put(&headers);
                 (self.wanted, self.pad) = (payload as usize, &[]);
             }
@@ -70,9 +76,10 @@ impl<'a, F: Fn(u32, &[u8]) -> u32> Framer<'a, F> {
 
     #[inline(never)]
     fn open_any(&mut self, train: &Train, index: u32) {
-        let Some(packet) = train.packet(index) else {
+        let Some(packet) = &train.packet(index) else {
             return;
         };
+        self.start = self.buffer.payload().len();
         self.buffer.put(packet.headers());
         (self.wanted, self.pad) = (packet.payload as usize, packet.pad());
         if self.wanted == 0 {
@@ -80,19 +87,19 @@ impl<'a, F: Fn(u32, &[u8]) -> u32> Framer<'a, F> {
         }
     }
 
+    #[inline(always)]
     fn close(&mut self) {
         if !self.pad.is_empty() {
             self.buffer.put(self.pad);
         }
         let packet = self.buffer.payload().get(self.start..).unwrap_or_default();
-        let icrc = self.icrc.as_mut().and_then(|icrc| {
-            let value = icrc.next(self.buffer.headers(), packet)?;
-            Some(if self.rxe_flush {
-                icrc.as_rxe_flush(value, packet)
-            } else {
-                value
-            })
-        });
-        self.buffer.put(&icrc.unwrap_or_default());
+        let mut value = [0; 4];
+        if let Some(icrc) = &mut self.icrc {
+            value = icrc.next(self.buffer.headers(), packet).unwrap_or_default();
+            if self.rxe_flush {
+                value = icrc.as_rxe_flush(value, packet);
+            }
+        }
+        self.buffer.put(&value);
     }
 }

@@ -95,6 +95,7 @@ fn completion(status: Status, opcode: u32, length: u32) -> Completion {
 }
 
 impl Queues for Session<'_, '_> {
+    #[inline(always)]
     fn request(&mut self, index: u32) -> Option<Request> {
         let is_datagram = self.qp.transport == Transport::Ud;
         (self

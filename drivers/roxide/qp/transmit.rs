@@ -110,8 +110,14 @@ impl Session<'_, '_> {
         length: u32,
     ) -> Result<(), Unsent> {
         framer.begin(train, packets);
-        (self.gather(train.source(), 0, length, |piece| framer.feed(train, piece)))
-            .map_err(Unsent::Fault)
+        (self.gather(
+            train.source(),
+            0,
+            length,
+            #[inline(always)]
+            |piece| framer.feed(train, piece),
+        ))
+        .map_err(Unsent::Fault)
     }
 
     #[cold]

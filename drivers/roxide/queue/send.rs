@@ -120,7 +120,7 @@ impl SendQueue {
     }
 
     /// That request, which is fetched if it is the next one.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn fetch(&mut self, index: u32, caps: &QpCaps, is_datagram: bool) -> Option<&Work> {
         if index as usize == self.begun.len() {
             match &self.entries {

@@ -9,6 +9,8 @@ from bed import Bed, equal
 from capture import ACKNOWLEDGE, READ_REQUEST
 from endpoint import BUFFER, MTU, PSN, QKEY
 from pyverbs import enums
+from scapy.layers.inet import UDP
+from scapy.layers.l2 import Ether
 from scapy.packet import Raw
 from script import SEND_ONLY, UD_SEND_ONLY, Script
 
@@ -74,6 +76,21 @@ def test_bad_icrc_is_dropped_and_counted(bed: Bed) -> None:
         ]
 
     expect_drops(bed, "icrc_errors", make)
+
+
+def test_udps_checksum_and_length_are_heeded(bed: Bed) -> None:
+    for version in (4, 6):
+        script = Script(bed, version)
+        frame = Ether(script.frame(script.packet(SEND_ONLY, b"intact")))
+        wrong = [("chksum", 0x1234), ("len", frame[UDP].len + 4), ("len", 7)]
+        script.live.post_recv()
+        with bed.far.counting("rcvd_pkts", 1):
+            for field, value in [*wrong, ("chksum", None)]:
+                changed = frame.copy()
+                setattr(changed[UDP], field, value)
+                script.inject(bytes(changed))
+            script.expect_ack(PSN)
+            script.expect_delivery(b"intact")
 
 
 def test_wrong_pkey_is_dropped_and_counted(bed: Bed) -> None:

@@ -177,7 +177,7 @@ impl Machine {
     fn load(&mut self, train: &Train, count: u32) -> Result<Cargo, Fault> {
         let packet = |index| {
             let packet = train.packet(index).expect("the burst outruns its train");
-            if let Some((headers, payload)) = train.middle(index) {
+            if let Some((headers, payload)) = train.middles().and_then(|all| all.get(index)) {
                 assert_eq!((&headers[..], payload), (packet.headers(), packet.payload));
             }
             packet

@@ -7,7 +7,7 @@ use roce::wire::icrc::Icrc;
 use roce::wire::{Malformed, Packet, Trailer, Transport};
 use roce::{Incident, Key, Psn, Qpn, Status};
 use sim::work::*;
-use sim::{crc32, Pair, A, B, KEY, QKEY};
+use sim::{crc32, for_each_seed, Pair, A, B, KEY, QKEY};
 
 const ADDRESS: u64 = 0x108;
 const IMMEDIATE: Trailer = Trailer::Immediate([0xde, 0xad, 0xbe, 0xef]);
@@ -122,6 +122,28 @@ fn one_header_verifies_each_segment_of_an_aggregate() {
     assert!(segments
         .iter()
         .all(|s| icrc.verify(headers, &s[IPV4_AND_UDP..])));
+}
+
+#[test]
+fn a_segment_has_the_icrc_that_it_would_have_alone() {
+    for_each_seed(200, |rng| {
+        let length = rng.choice([IPV4_AND_UDP, IPV6_AND_UDP]).unwrap();
+        let mut headers = Vec::from_iter((0..length).map(|_| rng.u8(..)));
+        let (first, mut icrc, mut packet) = (headers.clone(), Icrc::new(crc32), Vec::new());
+        for _ in 0..20 {
+            if rng.bool() {
+                let limit = 1 << rng.u8(4..13);
+                packet.resize(rng.usize(..limit), 0);
+                rng.fill(&mut packet);
+            }
+            let alone = Icrc::new(crc32).next(&headers, &packet);
+            assert_eq!(icrc.next(&first, &packet), alone);
+            if length == IPV4_AND_UDP {
+                let id = u16::from_be_bytes([headers[4], headers[5]]).wrapping_add(1);
+                headers[4..6].copy_from_slice(&id.to_be_bytes());
+            }
+        }
+    });
 }
 
 #[test]
