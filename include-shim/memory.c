@@ -114,6 +114,11 @@ bool shim_page_is_unshared(const void *address)
 	return atomic_read_acquire(&virt_to_page(address)->_refcount) == 1;
 }
 
+unsigned long shim_totalram_pages(void)
+{
+	return totalram_pages();
+}
+
 void shim_set_page_dirty(const void *address)
 {
 	set_page_dirty(virt_to_page(address));

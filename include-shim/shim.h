@@ -68,6 +68,7 @@ void *shim_alloc_compound_page(unsigned int size);
 void shim_get_page(const void *address);
 void shim_put_page(const void *address);
 bool shim_page_is_unshared(const void *address);
+unsigned long shim_totalram_pages(void);
 void shim_set_page_dirty(const void *address);
 size_t shim_dma_buf_size(struct dma_buf *buf);
 bool shim_dma_buf_is_writable(struct dma_buf *buf);

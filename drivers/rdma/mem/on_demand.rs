@@ -19,6 +19,14 @@ const WRITABLE: usize = 1;
 /// Set in one that is being cleared. It counts as absent.
 const LEAVING: usize = 2;
 
+/// The most pages in a buffer. Each has a word here and one in ib_core from the start, in arrays that
+/// the OOM killer cannot trace to their owner. So they may take an eighth of RAM, and 2 GiB each.
+fn max_pages() -> usize {
+    // SAFETY: It only reads a counter.
+    let ram = unsafe { bindings::shim_totalram_pages() };
+    (ram.saturating_mul(PAGE_SIZE / 16)).min(i32::MAX as usize) / size_of::<usize>()
+}
+
 /// Lets other threads run now and then, in a loop over the mirror.
 fn relax_at(page: usize) {
     if page % 4096 == 0 {
@@ -78,8 +86,8 @@ impl OnDemand {
     ) -> Result<Arc<Self>> {
         let extent = Extent::of_user_buffer(address, len);
         let count = (extent.start.checked_add(extent.len).ok_or(EINVAL)?).div_ceil(PAGE_SIZE);
-        if count > i32::MAX as usize / size_of::<usize>() {
-            return Err(ENOMEM);
+        if count > max_pages() {
+            return Err(EINVAL);
         }
         let mut mirror = KVVec::with_capacity(count, GFP_KERNEL_ACCOUNT | __GFP_NOWARN)?;
         for page in 0..count {

@@ -26,6 +26,16 @@ TEST(pinned_memory_respects_rlimit_memlock)
 	CHECK(ibv_reg_mr(b->pd, memory + LOCKABLE, LOCKABLE, FULL_ACCESS));
 }
 
+/* Its tables are made at once, so one of a terabyte would take all the memory of a small machine. */
+TEST(on_demand_region_is_limited_by_the_machines_ram)
+{
+	const size_t ram = read_field("/proc/meminfo", "MemTotal:") << 10;
+
+	drop_privileges();
+	REFUSED(ibv_reg_mr(a->pd, (void *)PAGE, 32 * ram + 1, ON_DEMAND), EINVAL);
+	MUST(ibv_dereg_mr(MADE(ibv_reg_mr(a->pd, (void *)PAGE, 32 * ram, ON_DEMAND))));
+}
+
 /* The caller has made this cgroup, with the memory controller. */
 #define CGROUP "/sys/fs/cgroup/selftest"
 
