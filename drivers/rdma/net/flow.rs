@@ -12,6 +12,9 @@ pub(super) const IPV6_HEADERS: usize = 40 + 8;
 const PROTOCOL_UDP: u8 = 17;
 const DONT_FRAGMENT: u16 = 0x4000;
 
+/// What comes before an IPv4 address that is mapped into IPv6.
+const MAPPED: u128 = 0xffff;
+
 /// An IP address in the form of a GID: IPv4 addresses are mapped into IPv6.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 #[repr(C, align(4))]
@@ -20,18 +23,13 @@ pub struct Address(pub [u8; 16]);
 impl Address {
     #[inline]
     pub(super) fn from_ipv4(address: [u8; 4]) -> Self {
-        let [a, b, c, d] = address;
-        Self([0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, a, b, c, d])
+        Self(((MAPPED << 32) | u128::from(u32::from_be_bytes(address))).to_be_bytes())
     }
 
     /// The IPv4 address, if it is one.
     #[inline]
     pub fn ipv4(&self) -> Option<[u8; 4]> {
-        let (prefix, address) = self.0.split_last_chunk()?;
-        Self::from_ipv4([0; 4])
-            .0
-            .starts_with(prefix)
-            .then_some(*address)
+        (u128::from_be_bytes(self.0) >> 32 == MAPPED).then_some(*self.0.last_chunk()?)
     }
 
     /// Whether it names a group.
