@@ -96,6 +96,10 @@ check "data verifies when the target receives through an SRQ" verifies_with_an_s
 check "fio resumes and verifies when a removed target returns" resumes_after_outage
 check "disconnecting under fio ends it with an error" load_ends_after nvme_disconnect
 check "deleting the link under fio ends it with an error" load_ends_after rdma link delete rdma_initiator
+# A controller that is being deleted ignores error completions. If its target has
+# gone, it waits this long for the answer to its shutdown, with any RDMA device.
+modprobe nvme-core
+tune /sys/module/nvme_core/parameters/admin_timeout 20
 for ((round = 1; round <= $(amount 1 10); round++)); do
 	check "the target, the controller and both links go at once under fio, round $round" \
 		load_ends_after everything_goes "$RANDOM"

@@ -9,16 +9,6 @@ source "$GUEST/lib/stress.sh"
 
 FAULTS=/sys/kernel/debug
 
-# tune FILE VALUE: until the suite ends.
-tune() {
-	defer write_to "$1" "$(<"$1")"
-	write_to "$1" "$2"
-}
-
-write_to() {
-	echo "$2" >"$1"
-}
-
 # Sleeping allocations and single pages can fail too, but not the checkers' own.
 allow_faults() {
 	local cache kind

@@ -19,6 +19,16 @@ begin_seeded() {
 	RANDOM=$SEED
 }
 
+# tune FILE VALUE: until the suite ends.
+tune() {
+	defer write_to "$1" "$(<"$1")"
+	write_to "$1" "$2"
+}
+
+write_to() {
+	echo "$2" >"$1"
+}
+
 # shuffle ARRAY
 shuffle() {
 	local -n items=$1
@@ -33,14 +43,19 @@ shuffle() {
 # at_once COMMAND-LINE...: starts them in this order, moments apart, and each
 # must return in good time. It may fail, as another may have got there first.
 at_once() {
-	local line job jobs=()
+	local line
+	local -A jobs
 
 	for line; do
 		{ eval "$line" || true; } &
-		jobs+=($!)
+		jobs[$line]=$!
 		nap "0.$((RANDOM % 3))$((RANDOM % 10))"
 	done
-	for job in "${jobs[@]}"; do
-		PATIENCE=60 eventually not kill -0 "$job" 2>/dev/null
+	for line; do
+		PATIENCE=60 eventually has_returned "$line"
 	done
+}
+
+has_returned() {
+	! kill -0 "${jobs[$1]}" 2>/dev/null
 }
