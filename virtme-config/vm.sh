@@ -12,7 +12,7 @@ source "$(dirname "$0")/lib.sh"
 # How the kernel opens a report of a bug.
 REPORTS='WARNING:|BUG:|kernel BUG at|Oops|Kernel panic|general protection fault|UBSAN:|ODEBUG:'
 REPORTS+='|INFO: (task .* blocked|rcu_.* stall|trying to register)|rust_kernel: panicked'
-REPORTS+='|new suspected memory leaks|unregister_netdevice: waiting|ref_tracker: [^m]'
+REPORTS+='|unregister_netdevice: waiting|ref_tracker: [^m]'
 
 # /dev/kvm can exist, and even open, on a processor that cannot virtualise.
 kvm_works() {
