@@ -24,7 +24,7 @@ struct Scatter<'d, 'l> {
 }
 
 impl Scatter<'_, '_> {
-    #[inline(always)]
+    #[inline]
     fn fill(&mut self, mut piece: Sink<'_>) {
         match &mut self.data {
             Data::Bytes(bytes) => *bytes = piece.fill(bytes),
@@ -169,12 +169,7 @@ impl Memory for Session<'_, '_> {
             length,
         };
         self.scatter(data, |this, to| {
-            (this.reach()).remote(
-                range,
-                Access::REMOTE_WRITE,
-                #[inline(always)]
-                |piece| to.fill(piece),
-            )
+            (this.reach()).remote(range, Access::REMOTE_WRITE, |piece| to.fill(piece))
         })
     }
 
@@ -206,13 +201,7 @@ impl Memory for Session<'_, '_> {
         self.scatter(data, |this, to| {
             let (reach, _, receive) = this.parts();
             let buffers = receive.buffers(reach.bh);
-            Reach { domain, ..reach }.local(
-                buffers,
-                offset,
-                data.length(),
-                #[inline(always)]
-                |piece| to.fill(piece),
-            )
+            Reach { domain, ..reach }.local(buffers, offset, data.length(), |piece| to.fill(piece))
         })
     }
 
@@ -226,7 +215,6 @@ impl Memory for Session<'_, '_> {
                 buffers(sends, 0, count, reach.bh),
                 offset,
                 data.length(),
-                #[inline(always)]
                 |piece| to.fill(piece),
             )
         })
