@@ -82,7 +82,8 @@ LONG_TEST(address_handles_run_out_at_their_limit, LIMIT)
 	CHECK(!ibv_create_ah(a->pd, &address));
 }
 
-LONG_TEST(multicast_groups_run_out_at_their_limit, LIMIT)
+/* ib_uverbs, IGMP and the netdev each walk a list of the groups for every join and leave. */
+LONG_TEST(multicast_groups_run_out_at_their_limit, 4 * LIMIT)
 {
 	int most = a->device.orig_attr.max_mcast_grp;
 
