@@ -196,8 +196,12 @@ void shim_skb_get(struct sk_buff *skb)
 /* Where it can, this leaves the head in the cache that napi_build_skb() takes from. */
 void shim_skb_free(struct sk_buff *skb)
 {
-	/* Another CPU's would wait to be freed there, and keep its page from the pool. */
-	if (in_softirq() && !shim_in_irq_or_irqs_off() && skb->alloc_cpu == smp_processor_id())
+	/*
+	 * Another CPU's would wait to be freed there, and keep its page from the
+	 * pool. With fault injection, reuse would leave no allocation to fail.
+	 */
+	if (!IS_ENABLED(CONFIG_FAILSLAB) && in_softirq() && !shim_in_irq_or_irqs_off() &&
+	    skb->alloc_cpu == smp_processor_id())
 		napi_consume_skb(skb, 1);
 	else
 		consume_skb(skb);
