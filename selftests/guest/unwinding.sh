@@ -26,6 +26,14 @@ allow_faults() {
 	done
 }
 
+# pin_neighbour HOST PEER: ARP allocates too, and once it gives up the path is dead for seconds.
+pin_neighbour() {
+	local mac
+
+	read -r _ _ mac _ < <(on "$2" ip -brief link show "veth_$2")
+	on "$1" ip neighbour replace "${IPV4[$2]}" lladdr "$mac" dev "veth_$1" nud permanent
+}
+
 # data_path LABEL HOST HOST: a case that failed would leave its faults on.
 data_path() {
 	verbs "$1" 4 "$2" "$3" 'unwinding.data_path_*'
@@ -50,6 +58,8 @@ add_dummy init spare
 allow_faults
 verbs "two devices" 4 a b 'unwinding.of_*'
 verbs "two devices, IPv6" 6 a b unwinding.of_{groups,address_handles}
+pin_neighbour a b
+pin_neighbour b a
 data_path "two devices" a b
 data_path "one device" a a
 ONLY=. check "the links, their netdevs and the module can then be removed" everything_goes
