@@ -56,7 +56,7 @@ soak:
 	@$(enter) env SEED='$(SEED)' JOBS='$(JOBS)' selftests/soak.sh $(TESTS)
 
 bench: guest-modules
-	@$(enter) env FILTER='$(FILTER)' PEERS='$(PEERS)' MODES='$(MODES)' REPEATS='$(REPEATS)' \
+	@$(enter) env FILTER='$(value FILTER)' PEERS='$(value PEERS)' MODES='$(MODES)' REPEATS='$(REPEATS)' \
 		selftests/bench/run.sh
 
 profile: COUNTED ?= 1
