@@ -106,7 +106,7 @@ impl Receiver for Device {
         };
         let number = Qpn::new(u32::from_be_bytes(*destination));
 
-        if buffer.is_multicast() {
+        if buffer.destination().is_multicast() {
             self.groups.for_each_member(buffer.destination(), bh, |qp| {
                 qp.drive(bh, Some(Arrival::from_network(buffer.share())));
             });

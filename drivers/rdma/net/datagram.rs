@@ -285,18 +285,6 @@ impl Incoming {
         })
     }
 
-    /// Whether its destination is a group.
-    #[inline]
-    pub fn is_multicast(&self) -> bool {
-        match self.is_ipv6() {
-            true => self.destination().is_multicast(),
-            false => self
-                .headers()
-                .get(16)
-                .is_some_and(|first| first >> 4 == 0xe),
-        }
-    }
-
     /// The payloads of all its datagrams, end to end.
     #[inline]
     pub fn payload(&self) -> &[u8] {

@@ -92,7 +92,7 @@ impl Arrival {
         let (qp, device, buffer) = (session.qp, &session.qp.device, &self.buffer);
         let is_from_peer = qp.transport == Transport::Ud
             || (session.resources.outlet).joins(buffer.destination(), buffer.source());
-        let expected = match buffer.is_multicast() {
+        let expected = match buffer.destination().is_multicast() {
             true => roce::Qpn::MULTICAST,
             false => qp.number,
         };
