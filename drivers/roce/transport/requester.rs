@@ -31,6 +31,19 @@ pub(super) struct Cursor {
     pub(super) replies_owed: u32,
 }
 
+impl Cursor {
+    /// The last packet of the previous request, which is data of `psns` PSNs.
+    #[inline]
+    fn before(self, psns: u32) -> Self {
+        Self {
+            index: self.index.wrapping_sub(1),
+            skipped: psns.wrapping_sub(1),
+            psn: self.psn.plus(u32::MAX),
+            ..self
+        }
+    }
+}
+
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) enum Wait {
     #[default]
@@ -63,14 +76,20 @@ pub(super) struct Requester {
     pub(super) prober: Prober,
     /// Since a loss, the most replies to wait for. A gap wastes all that were asked for after it.
     pub(super) reply_window: Option<u8>,
-    /// If the message before the cursor left it to the next to ask for an ACK: its PSNs.
-    unasked: Option<u32>,
+    /// Whether the latest turn ended with a packet that the host would not take.
+    was_refused: bool,
 }
 
 /// The outcome of trying to move the cursor.
 enum Step {
-    /// It moved, using this much budget.
-    Moved(u32),
+    /// It moved over a request that sends nothing.
+    Passed,
+    /// It sent these `packets`. If they end with a message that has left it to a later one to ask for
+    /// an ACK, `unasked` is that message's PSNs.
+    Sent {
+        packets: u32,
+        unasked: Option<u32>,
+    },
     Blocked,
 }
 
@@ -155,6 +174,10 @@ impl Requester {
             _ => {}
         }
 
+        // Each refusal can cost a repeat, so after one every message asks for its own ACK.
+        let shares_acks = !core::mem::take(&mut self.was_refused) && context.is_reliable();
+        // The last packet sent, if it ends a message and has not asked for an ACK.
+        let mut unasking: Option<Cursor> = None;
         loop {
             let index = self.cursor.index;
             if self.failure.is_some_and(|(failed, _)| failed == index)
@@ -174,16 +197,17 @@ impl Requester {
                     Progress::More
                 });
             }
-            let unasked = self.unasked.take();
-            let step = self.step(context, &request, draining, budget);
-            if let (Some(psns), Ok(Step::Blocked) | Err(_)) = (unasked, &step) {
-                // Nothing followed after all, so that message's last packet must go again, and ask.
-                self.cursor.index = index.wrapping_sub(1);
-                self.cursor.skipped = psns.wrapping_sub(1);
-                self.cursor.psn = self.cursor.psn.plus(u32::MAX);
+            let step = self.step(context, &request, draining, shares_acks, budget);
+            if let (Some(last), Ok(Step::Blocked) | Err(_)) = (unasking, &step) {
+                // Nothing followed after all, so it must go again, and ask.
+                (self.cursor, unasking) = (last, None);
             }
             match step {
-                Ok(Step::Moved(cost)) => budget = budget.saturating_sub(cost),
+                Ok(Step::Passed) => budget = budget.saturating_sub(1),
+                Ok(Step::Sent { packets, unasked }) => {
+                    budget = budget.saturating_sub(packets);
+                    unasking = unasked.map(|psns| self.cursor.before(psns));
+                }
                 Ok(Step::Blocked) => return Ok(Progress::Idle),
                 Err(status) => {
                     self.failure = Some((index, status));
@@ -206,6 +230,7 @@ impl Requester {
         context: &mut Context<'_, H>,
         request: &Request,
         draining: bool,
+        shares_acks: bool,
         budget: u32,
     ) -> Result<Step, Status> {
         if request.operation == Operation::Local {
@@ -229,18 +254,21 @@ impl Requester {
 
         let header = context.header(psn);
         let mut train = segmenter::train(context.qp, header, request, index, skipped, limit)?;
+        let may_share_ack = shares_acks && psn == self.sent_end;
         let mut sequel = None;
         match request.operation {
             _ if draining || self.failure.is_some() => {}
             Operation::Send(_) | Operation::Write { .. } if psns > 1 => {
                 sequel = self.sequel(context, left, limit);
-                train.is_followed =
-                    sequel.is_some() && psn == self.sent_end && context.is_reliable();
+                train.is_followed = sequel.is_some() && may_share_ack;
             }
             Operation::Send(_) | Operation::Write { .. } | Operation::Read { .. }
-                if skipped == 0 =>
+                if skipped == 0 && context.host.request(index.wrapping_add(1)).is_some() =>
             {
                 find_followers(context.host, &mut train, limit);
+                train.is_followed = !request.expects_reply()
+                    && may_share_ack
+                    && has_data_behind(context.host, &train, limit);
             }
             _ => {}
         }
@@ -253,11 +281,14 @@ impl Requester {
             _ => match context.transmit(&train, sequel.as_ref()) {
                 Ok(sent) => sent,
                 Err(Unsent::Fault(Fault::Denied)) => return Err(Status::LocalProtection),
-                Err(_) => return Ok(Step::Blocked),
+                Err(_) => {
+                    self.was_refused = true;
+                    return Ok(Step::Blocked);
+                }
             },
         };
 
-        self.unasked = (train.is_followed && sent == left).then_some(psns);
+        let unasked = (train.is_followed && (psns == 1 || sent == left)).then_some(psns);
         if train.followers != 0 {
             (0..sent).for_each(|_| self.advance(request, psns, psns));
         } else if request.expects_reply() {
@@ -272,7 +303,10 @@ impl Requester {
         if self.wait == Wait::Nothing && context.is_reliable() {
             self.restart_ack_timer(context);
         }
-        Ok(Step::Moved(sent))
+        Ok(Step::Sent {
+            packets: sent,
+            unasked,
+        })
     }
 
     /// Carries out a request that sends nothing, unless that was done before going back.
@@ -285,7 +319,7 @@ impl Requester {
             host.execute_local(index)?;
         }
         self.advance(request, 0, 0);
-        Ok(Step::Moved(1))
+        Ok(Step::Passed)
     }
 
     /// How many packets may go, if they are like that of `request`, which has `left` PSNs to take.
@@ -367,6 +401,16 @@ fn find_followers(host: &mut impl Host, train: &mut Train, room: u32) {
             (train.followers, train.shortfall) = (train.followers.wrapping_add(1), shortfall);
         }
     }
+}
+
+/// Whether data can go straight after `train` and its followers, if `room` packets can go in all.
+/// Requests that send nothing may come between, as a storage protocol's registrations do.
+#[inline]
+fn has_data_behind(host: &mut impl Host, train: &Train, room: u32) -> bool {
+    (train.followers.wrapping_add(1)..room)
+        .map(|ahead| host.request(train.index.wrapping_add(ahead)))
+        .find(|next| !next.is_some_and(|next| next.operation == Operation::Local && !next.fence))
+        .is_some_and(|next| next.as_ref().is_some_and(is_data))
 }
 
 /// Whether it is a SEND or WRITE that waits for nothing.

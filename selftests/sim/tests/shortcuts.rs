@@ -78,6 +78,52 @@ fn long_messages_leave_it_to_the_last_to_ask_for_an_ack() {
 }
 
 #[test]
+fn short_messages_leave_it_to_the_last_even_across_local_requests() {
+    let mut pair = rc();
+    pair[B].batch = 1;
+    let work = [local(), write(0, 8)];
+    perform(&mut pair, work.into_iter().cycle().take(7));
+    assert_eq!(verdicts(&pair), [(2, Syndrome::Ack)]);
+    assert_eq!(pair[A].host.statuses(), [Success; 7]);
+}
+
+#[test]
+fn a_message_asks_for_its_ack_if_the_next_will_wait_for_it() {
+    let mut pair = rc();
+    pair[A].qp.attributes_mut().timeout = 0;
+    perform(&mut pair, [write(0, 8), local().fenced(), write(0, 8)]);
+    assert_eq!(request_psns(&pair), [0, 1]);
+    assert_eq!(pair[A].host.statuses(), [Success; 3]);
+}
+
+#[test]
+fn a_message_asks_for_its_ack_after_all_if_a_local_request_fails() {
+    let mut pair = rc();
+    pair[A].qp.attributes_mut().timeout = 0;
+    perform(
+        &mut pair,
+        [write(0, 8), local(), local().denied(), write(0, 8)],
+    );
+    assert_eq!(request_psns(&pair), [0, 0]);
+    let statuses = pair[A].host.statuses();
+    assert_eq!(statuses[..2], [Success; 2]);
+    assert!(!matches!(statuses[2], Success | Flushed));
+    assert_eq!(statuses[3], Flushed);
+}
+
+#[test]
+fn a_link_that_takes_one_packet_at_a_time_causes_one_repeat() {
+    let mut pair = rc();
+    pair[A].post(vec![write(0, 8); 4]);
+    for _ in 0..1000 {
+        pair[A].host.nic.bursts_left.get_or_insert(1);
+        pair.run_for(US);
+    }
+    assert_eq!(request_psns(&pair), [0, 0, 1, 2, 3]);
+    assert_eq!(pair[A].host.statuses(), [Success; 4]);
+}
+
+#[test]
 fn a_message_asks_for_its_ack_after_all_if_the_next_cannot_go() {
     let mut pair = rc();
     pair[A].qp.attributes_mut().timeout = 0;
