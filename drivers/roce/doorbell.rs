@@ -7,7 +7,10 @@
 //! in a burst: it keeps coming back in less time than sending took, and waits for nothing between.
 //! They go once it has been away for that long, so the last of a burst is late by one send's time.
 
+mod trial;
+
 use crate::Instant;
+use trial::Trial;
 
 /// The most doorbells that are held.
 const MAX_HELD: u8 = 127;
@@ -16,10 +19,13 @@ const MAX_HELD: u8 = 127;
 const LONGEST_WAIT_NS: u64 = 250_000;
 
 /// How many doorbells must come close behind another before one is held: after a long burst, at first,
-/// and at most. It rises each time that holding gathers nothing.
+/// and once holding has gathered nothing.
 const FEWEST: u8 = 1;
 const USUAL: u8 = 2;
-const MOST: u8 = 32;
+const MOST: u8 = 8;
+
+/// A burst is long if it has had more than this held.
+const LONG_BURST: u8 = 32;
 
 /// The doorbells of one QP.
 #[derive(Clone, Copy, Debug, Default)]
@@ -28,13 +34,23 @@ pub struct Coalescer {
     rang: Instant,
     was_sent: bool,
     /// How long the last two that were sent took.
-    costs: [u64; 2],
+    costs: [u32; 2],
     streak: u8,
     threshold: Option<u8>,
     held: u8,
+    trial: Option<Trial>,
 }
 
 impl Coalescer {
+    /// One that also holds a doorbell now and then although its poster seems to wait for each answer, to
+    /// see if that is so.
+    pub fn with_trials() -> Self {
+        Self {
+            trial: Some(Trial::default()),
+            ..Self::default()
+        }
+    }
+
     /// Takes note of a doorbell, and says whether to hold it. `returned` is when the last one that was
     /// sent returned. `is_ahead` says whether the poster cannot have seen its last request complete.
     #[inline]
@@ -45,14 +61,21 @@ impl Coalescer {
         is_ahead: impl FnOnce() -> bool,
     ) -> bool {
         if self.was_sent {
-            self.costs = [returned.since(self.rang), self.costs[0]];
+            let cost = returned.since(self.rang).min(LONGEST_WAIT_NS);
+            self.costs = [cost as u32, self.costs[0]];
         }
-        let is_close = now.since(returned.max(self.rang)) < self.wait_ns();
+        let is_close = now.since(returned.max(self.rang)) < self.send_ns();
         self.streak = match is_close && (self.held != 0 || is_ahead()) {
             true => self.streak.saturating_add(1),
             false => 0,
         };
-        let hold = self.streak >= self.threshold.unwrap_or(USUAL) && self.held < MAX_HELD;
+        if let (Some(trial), true, 0) = (&mut self.trial, self.was_sent, self.streak) {
+            trial.observe(now.since(self.rang));
+        }
+        let hold = match self.trial.filter(Trial::is_on) {
+            Some(_) => self.held < Trial::MAX_HELD,
+            None => self.streak >= self.threshold.unwrap_or(USUAL) && self.held < MAX_HELD,
+        };
         self.held = self.held.saturating_add(hold.into());
         (self.rang, self.was_sent) = (now, !hold);
         hold
@@ -60,25 +83,35 @@ impl Coalescer {
 
     /// The shorter of the two, since the poster may have been preempted during one.
     #[inline]
-    fn wait_ns(&self) -> u64 {
-        self.costs[0].min(self.costs[1]).min(LONGEST_WAIT_NS)
+    fn send_ns(&self) -> u64 {
+        self.costs[0].min(self.costs[1]).into()
     }
 
     /// When to send what is held, if nothing else has by then.
     #[inline]
     pub fn deadline(&self) -> Option<Instant> {
-        (self.held != 0).then(|| self.rang.plus(self.wait_ns()))
+        (self.held != 0).then(|| {
+            let trial = self.trial.filter(Trial::is_on);
+            (self.rang).plus(trial.map_or(self.send_ns(), |trial| trial.period_ns()))
+        })
     }
 
     /// The QP is about to send all that it can.
     #[inline]
     pub fn release(&mut self, now: Instant) {
-        if self.held == 1 && self.deadline().is_some_and(|deadline| deadline <= now) {
-            self.threshold = Some(self.threshold.unwrap_or(USUAL).saturating_mul(4).min(MOST));
-        } else if self.held > MOST {
+        let Some(deadline) = self.deadline() else {
+            return;
+        };
+        let (held, has_expired) = (core::mem::take(&mut self.held), deadline <= now);
+        if let Some(trial) = self.trial.as_mut().filter(|trial| trial.is_on()) {
+            trial.judge(held, has_expired);
+        } else if held > LONG_BURST {
             self.threshold = Some(FEWEST);
+        } else if self.streak >= MOST {
+            self.threshold = self.threshold.filter(|threshold| *threshold != MOST);
+        } else if held == 1 && has_expired {
+            self.threshold = Some(MOST);
         }
-        self.held = 0;
     }
 
     /// A message has come from the peer, so the next doorbell may be an answer that it waits for.

@@ -141,6 +141,11 @@ impl Resources {
     /// Makes the queues for `init`, and raises its caps to what they really offer.
     fn new(init: &mut QpInit<'_, Device>) -> Result<Self> {
         let caps = &mut init.caps;
+        // A process can chain its requests, and may be timing each.
+        let coalescer = match init.kernel {
+            Some(_) => Coalescer::with_trials(),
+            None => Coalescer::default(),
+        };
         let (sends, receives, held) = match init.kernel.take() {
             Some(kernel) => (Some(kernel.sends), Some(kernel.receives), Some(kernel.held)),
             None => (None, None, None),
@@ -161,7 +166,7 @@ impl Resources {
             receive: Receive::new(max_sge, held)?,
             outlet: Outlet::default(),
             paging: Paging::default(),
-            coalescer: Coalescer::default(),
+            coalescer,
             finished_unseen: false,
             overflowed: false,
         })

@@ -57,7 +57,8 @@ impl QueuePair {
         } = &mut *guard;
         let is_ahead =
             || resources.finished_unseen || engine.is_sending() || !self.send_cq.is_empty();
-        if (resources.coalescer).ring(now, Instant(self.returned.load(Relaxed)), is_ahead) {
+        let returned = Instant(self.returned.load(Relaxed));
+        if resources.coalescer.ring(now, returned, is_ahead) {
             return self.set_alarm(alarm, resources.coalescer.deadline());
         }
         self.drive_locked(guard, &bh, now);
