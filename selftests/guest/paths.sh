@@ -1,6 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# A QP's path attributes reach the IP and UDP headers, and wrong ones are refused.
+# A QP's path attributes reach the IP and UDP headers, wrong ones are refused, and a
+# firewall is obeyed.
 
 # shellcheck source=selftests/guest/lib.sh
 source "$(dirname "$0")/lib.sh"
@@ -49,8 +50,27 @@ refuses_path_mtu() {
 	logged "path MTU"
 }
 
+# The driver takes packets in a netfilter hook of its own, which must come after any firewall's.
+firewall_stops() {
+	local received
+
+	modprobe nf_tables || skip "this kernel has no nf_tables"
+	on b nft add table inet wall
+	defer on b nft delete table inet wall
+	on b nft "add chain inet wall input { type filter hook input priority 1000000; }"
+	on b nft add rule inet wall input udp dport 4791 counter drop
+	received=$(counter rdma_b rcvd_pkts)
+	refused "Failed status 12" perftest a b ib_write_bw -s "$1" -n 5 -t 1 -u 10
+	prints "counter packets [1-9]" on b nft list table inet wall
+	equal "$(counter rdma_b rcvd_pkts)" "$received"
+}
+
 begin
 two_hosts "$DRIVER" "$DRIVER"
+for family in 4 6; do
+	FAMILY=$family check "a firewall stops single IPv$family packets" firewall_stops 64
+	FAMILY=$family check "a firewall stops runs of IPv$family packets" firewall_stops 16384
+done
 on a ethtool -K veth_a tx-udp-segmentation off >/dev/null
 # ib_core replaces a connected QP's hop limit with the route's.
 on a sysctl -q net.ipv4.ip_default_ttl=7 net.ipv6.conf.veth_a.hop_limit=7

@@ -13,4 +13,11 @@ verbs "two devices" 4 a b 'scale.*' 'fairness.*' 'order.*'
 verbs "one device" 4 a a 'fairness.*'
 check "ib_send_bw -r 16 -t 128 finishes" \
 	prints $'\n 4096 +300 ' perftest a b ib_send_bw -e -r 16 -t 128 -s 4096 -n 300
+if (($(nproc) > 1)); then
+	steer a veth_a 1
+	steer b veth_b 2
+	verbs "each end on its own CPU" 4 a b 'rc.*' 'order.*'
+else
+	report_skip "each end on its own CPU" "it takes two CPUs"
+fi
 finish

@@ -1,12 +1,14 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# What the direct verbs' flags do to timing: DIM for one CQ, and the cost and
-# delay of a watched send ring. Runs in counted mode, where those are steady.
+# What depends on timing: DIM for one CQ, the cost and delay of a watched send ring,
+# and batches of a kernel consumer's doorbells. Runs in counted mode, where it is steady.
 
 # shellcheck source=selftests/guest/lib.sh
 source "$(dirname "$0")/lib.sh"
 # shellcheck source=selftests/guest/lib/features.sh
 source "$GUEST/lib/features.sh"
+# shellcheck source=selftests/guest/lib/nvme.sh
+source "$GUEST/lib/nvme.sh"
 
 WITH_DIM=1 WITHOUT_DIM=2
 
@@ -25,6 +27,26 @@ cq_declines_dim() {
 	equal "$(highest_count "$WITHOUT_DIM")" 0
 }
 
+# buffers_for_reads DEPTH: how many the initiator sends for 1,024 reads.
+buffers_for_reads() {
+	local sent=/sys/class/net/veth_initiator/statistics/tx_packets before
+
+	before=$(<"$sent")
+	nvme_fio --rw=randread --bs=4k --io_size=4m --iodepth="$1" >/dev/null
+	echo $(($(<"$sent") - before))
+}
+
+# The shallow queue comes second, since it makes trials rare for a while.
+deep_queue_goes_in_batches() {
+	local deep
+
+	MTU=9000 nvme_wire roxide
+	nvme_target memory_backed=0
+	nvme_connect --queue-size=128
+	deep=$(buffers_for_reads 32)
+	at_least "$(buffers_for_reads 1)" $((deep * 3 / 2))
+}
+
 begin_features
 (($(nproc) == 1)) || skip_suite "it needs counted mode"
 two_hosts roxide roxide
@@ -32,4 +54,6 @@ singly
 check "a CQ can ask for DIM while user_dim is off" cq_asks_for_dim
 check "a CQ can decline DIM while user_dim is on" cq_declines_dim
 direct verbs "counted" 4 a b 'watcher.*'
+run_deferred
+check "a deep NVMe-oF queue goes in batches" deep_queue_goes_in_batches
 finish

@@ -72,6 +72,14 @@ add_dummy() {
 	defer on "$1" ip link delete "$2"
 }
 
+# steer HOST NETDEV CPU-MASK: receive packet steering shares what NETDEV receives among these CPUs.
+steer() {
+	local enter=(ip netns exec "$1")
+
+	[[ $1 != init ]] || enter=()
+	"${enter[@]}" tee "/sys/class/net/$2/queues/rx-0/rps_cpus" <<<"$3" >/dev/null
+}
+
 # add_link HOST TYPE [NETDEV [DEVICE]]
 add_link() {
 	local device=${4:-rdma_$1}
