@@ -13,7 +13,7 @@ source "$GUEST/lib/moderation.sh"
 source "$CHECKOUT/selftests/bench/loss.sh"
 
 # shellcheck disable=SC2034 # read by guest.sh
-SETTINGS=(jumbo standard one_device nvme lossy sizes memory)
+SETTINGS=(jumbo standard one_device nvme steered steered_nvme lossy sizes memory)
 
 set_up_veth() {
 	case $PEER in
@@ -45,8 +45,7 @@ cases_jumbo() {
 		measure read_lat us latency perftest a b read
 		measure send_rate kmsg/s message_rate perftest a b send
 		SIZE=16384 measure write_1_qp MiB/s bandwidth perftest a b write -n 1000
-		# An ACK may have to wait for a message from each of the other QPs.
-		SIZE=16384 measure write_1000_qps MiB/s bandwidth perftest a b write -n 5 -q 1000 -t 1 -u 20
+		measure write_1000_qps MiB/s many_qps
 		;;
 	tcp | udp) measure send_lat us socket_figure "${PEER}_lat" 64 ;;
 	esac
@@ -80,8 +79,30 @@ set_up_nvme() {
 
 cases_nvme() {
 	[[ $PEER =~ roxide|rxe ]] || return 0
-	measure nvme_randread_4k kIOPS fio_figure '.iops / 1000' --rw=randread --bs=4k --io_size=8m
+	measure nvme_randread_4k kIOPS small_reads
 	measure nvme_read_128k MiB/s fio_figure '.bw / 1024' --rw=read --bs=128k --io_size=32m
+}
+
+set_up_steered() {
+	set_up_jumbo
+	steer a veth_a 3
+	steer b veth_b 3
+}
+
+cases_steered() {
+	[[ $PEER =~ roxide|rxe && ${MODE-} == wall ]] || return 0
+	measure steered_1000_qps MiB/s many_qps
+}
+
+set_up_steered_nvme() {
+	set_up_nvme
+	steer init veth_init 3
+	steer init veth_initiator 3
+}
+
+cases_steered_nvme() {
+	[[ $PEER =~ roxide|rxe && ${MODE-} == wall ]] || return 0
+	measure steered_nvme_4k kIOPS small_reads
 }
 
 set_up_sizes() {
@@ -107,6 +128,16 @@ cases_memory() {
 	[[ $PEER =~ roxide|rxe && ${MODE-} == counted ]] || return 0
 	measure memory_idle_qp KiB footprint of_an_idle_qp
 	measure memory_per_gib KiB footprint of_a_registered_gib
+}
+
+# An ACK may have to wait for a message from each of the other QPs.
+many_qps() {
+	SIZE=16384 bandwidth perftest a b write -n 5 -q 1000 -t 1 -u 20
+}
+
+# A shorter run depends too much on where the scheduler first puts fio.
+small_reads() {
+	fio_figure '.iops / 1000' --rw=randread --bs=4k --io_size=32m
 }
 
 footprint() {

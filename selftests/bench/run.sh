@@ -29,8 +29,10 @@ for mode in ${MODES:-counted wall}; do
 	wall) counted=0 repeats=3 ;;
 	*) die "a mode is 'counted' or 'wall', not '$mode'" ;;
 	esac
-	KERNEL=stock COUNTED=$counted "$CHECKOUT/virtme-config/vm.sh" "$BENCH/guest.sh" \
-		"$SAMPLES" "$mode" "${REPEATS:-$repeats}" "${FILTER:-.}" "${PEERS:-.*}" || status=$?
+	repeats=${REPEATS:-$repeats}
+	KERNEL=stock COUNTED=$counted TIMEOUT=${TIMEOUT:-$((1800 * repeats))} \
+		"$CHECKOUT/virtme-config/vm.sh" "$BENCH/guest.sh" \
+		"$SAMPLES" "$mode" "$repeats" "${FILTER:-.}" "${PEERS:-.*}" || status=$?
 done
 
 [[ ! -s $SAMPLES ]] || python3 "$BENCH/report.py" "$SAMPLES" "$RESULTS/bench.json"
