@@ -73,8 +73,7 @@ cases_one_device() {
 
 set_up_nvme() {
 	MTU=9000 nvme_wire "$PEER"
-	nvme_target memory_backed=0
-	nvme_connect --queue-size=128
+	nvme_fast_disk
 }
 
 cases_nvme() {

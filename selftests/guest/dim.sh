@@ -65,8 +65,7 @@ steps_under() {
 nvme_with_dim() {
 	nvme_wire "$DRIVER"
 	rdma dev set rdma_initiator adaptive-moderation "$1"
-	nvme_target memory_backed=0
-	nvme_connect --queue-size=128
+	nvme_fast_disk
 	echo 1 >"$TRACING/events/rdma_core/cq_modify/enable"
 	defer sh -c "echo 0 >$TRACING/events/rdma_core/cq_modify/enable"
 }

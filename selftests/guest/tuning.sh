@@ -41,8 +41,7 @@ deep_queue_goes_in_batches() {
 	local deep
 
 	MTU=9000 nvme_wire roxide
-	nvme_target memory_backed=0
-	nvme_connect --queue-size=128
+	nvme_fast_disk
 	deep=$(buffers_for_reads 32)
 	at_least "$(buffers_for_reads 1)" $((deep * 3 / 2))
 }

@@ -68,6 +68,12 @@ nvme_connect() {
 	eventually nvme_disk >/dev/null
 }
 
+# Exports and connects a disk that stores nothing, with deep queues, so that the fabric sets the pace.
+nvme_fast_disk() {
+	nvme_target memory_backed=0
+	nvme_connect --queue-size=128
+}
+
 nvme_disconnect() {
 	nvme disconnect --nqn="$NQN"
 }
