@@ -42,8 +42,8 @@ endif
 
 demo: COUNTED ?= 1
 demo: guest-modules
-	@$(enter) make -s -C selftests/examples
-	@$(enter) $(guest) /roxide/selftests/demo.sh
+	@$(enter) make -s -C examples
+	@$(enter) $(guest) /roxide/scripts/demo.sh
 
 test:
 	@$(enter) env KERNEL='$(if $(filter-out file,$(origin KERNEL)),$(KERNEL))' PROVIDER='$(PROVIDER)' \
@@ -57,13 +57,13 @@ soak:
 
 bench: guest-modules
 	@$(enter) env FILTER='$(value FILTER)' PEERS='$(value PEERS)' MODES='$(MODES)' REPEATS='$(REPEATS)' \
-		selftests/bench/run.sh
+		bench/run.sh
 
 profile: COUNTED ?= 1
 profile: CASE ?= send_bw_9000
 profile: guest-modules
-	@$(enter) $(guest) /roxide/selftests/bench/profile.sh $(CASE)
-	@$(enter) selftests/bench/hotspots.py build/results $(CASE)
+	@$(enter) $(guest) /roxide/bench/profile.sh $(CASE)
+	@$(enter) bench/hotspots.py build/results $(CASE)
 
 clean:
 	rm -rf build ./*.ko

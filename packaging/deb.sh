@@ -14,7 +14,7 @@ MAINTAINER="${DEBFULLNAME:-roxide} <${DEBEMAIL:-root@localhost}>"
 LIBDIR=/usr/lib/$(dpkg-architecture --query DEB_HOST_MULTIARCH)
 RXE=$LIBDIR/libibverbs/librxe-rdmav$(provider_abi "$PROVIDER").so
 # What Kbuild reads, and the scripts that run it.
-MODULE_SOURCE=(Kbuild include-shim drivers/{rdma,roce,roxide} virtme-config/lib.sh
+MODULE_SOURCE=(Kbuild include-shim drivers virtme-config/lib.sh
 	packaging/{build-module,check-tree,disable-links,dkms-build,rust-metadata}.sh)
 
 SCRATCH=$(mktemp -d)
@@ -52,7 +52,7 @@ module_package() {
 	local DESTDIR=$SCRATCH/dkms source=/usr/src/roxide-$VERSION
 
 	mkdir -p "$DESTDIR$source"
-	tar -C "$CHECKOUT" --mode=u=rwX,go=rX -c "${MODULE_SOURCE[@]}" | tar -C "$DESTDIR$source" -x
+	tar -C "$CHECKOUT" --mode=u=rwX,go=rX --exclude=drivers/{provider,pingpong} -c "${MODULE_SOURCE[@]}" | tar -C "$DESTDIR$source" -x
 	expand "$CHECKOUT/packaging/dkms.conf" >"$DESTDIR$source/dkms.conf"
 	put_unit /usr
 	pack roxide-dkms

@@ -27,7 +27,7 @@ lint() {
 	local name failed=0
 
 	for name; do
-		selftests/lint.sh "$name" || { echo "FAILED: $name" && ((++failed)); }
+		scripts/lint.sh "$name" || { echo "FAILED: $name" && ((++failed)); }
 	done
 	echo "$(($# - failed)) passed, $failed failed, 0 skipped"
 }
@@ -43,8 +43,8 @@ host_tests() {
 build_programs() {
 	local folder
 
-	for folder in verbs guest/programs examples; do
-		make -s -j"$(nproc)" -C "selftests/$folder" >/dev/null
+	for folder in selftests/{verbs,guest/programs} examples; do
+		make -s -j"$(nproc)" -C "$folder" >/dev/null
 	done
 }
 

@@ -5,7 +5,7 @@
 set -euo pipefail
 
 # shellcheck disable=SC2034 # used by the scripts that source this file
-CHECKOUT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+CHECKOUT=$(cd -P "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 CACHE=${ROXIDE_CACHE:-${XDG_CACHE_HOME:-${HOME-}/.cache}/roxide}
 # shellcheck disable=SC2034 # used by the scripts that source this file
 KERNEL_SERIES=7.3

@@ -1,6 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# The programs in selftests/examples, when all goes well and when it does not.
+# The example programs, when all goes well and when it does not.
 
 # shellcheck source=selftests/guest/lib.sh
 source "$(dirname "$0")/lib.sh"

@@ -16,7 +16,7 @@ shopt -s inherit_errexit
 # The link type under test. DRIVER=rxe proves a test against the C driver.
 : "${DRIVER:=roxide}"
 
-GUEST=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+GUEST=$(cd -P "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 CHECKOUT=${GUEST%/selftests/guest}
 # shellcheck disable=SC2034 # used by the scripts that source this file
 PROGRAMS=$CHECKOUT/build/selftests KMEMLEAK=/sys/kernel/debug/kmemleak

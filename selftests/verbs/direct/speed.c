@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Benchmarks of 64-byte messages, for selftests/bench/extensions.sh. Rivals take turns. */
+/* Benchmarks of 64-byte messages, for bench/extensions.sh. Rivals take turns. */
 #include "direct.h"
 
 #define SIZE 64

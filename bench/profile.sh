@@ -6,7 +6,7 @@
 set -euo pipefail
 
 bench=$(dirname "$0")
-results=$bench/../../build/results
+results=$bench/../build/results
 
 # Longer runs make starting the programs a small part of the profile.
 export LONGER=5

@@ -5,7 +5,7 @@
 # 64-byte SENDs. The cases are in selftests/verbs/direct/speed.c.
 
 # shellcheck source=selftests/guest/lib.sh
-source "$(dirname "$0")/../guest/lib.sh"
+source "$(dirname "$0")/../selftests/guest/lib.sh"
 # shellcheck source=selftests/guest/lib/features.sh
 source "$GUEST/lib/features.sh"
 

@@ -5,7 +5,7 @@
 # moderation off, fixed and under DIM. Prints lines for moderation.py.
 
 # shellcheck source=selftests/guest/lib.sh
-source "$(dirname "$0")/../guest/lib.sh"
+source "$(dirname "$0")/../selftests/guest/lib.sh"
 # shellcheck source=selftests/guest/lib/moderation.sh
 source "$GUEST/lib/moderation.sh"
 

@@ -1,11 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0
 # Builds the examples against the provider in PROVIDER_DIR, or else an installed one.
 
-OUT ?= ../../build/examples
-PROVIDER_DIR ?= ../../build/provider
+OUT ?= ../build/examples
+PROVIDER_DIR ?= ../build/provider
 
 CFLAGS := -O2 -g -Wall -Wextra -Werror -pthread
-CPPFLAGS := -D_GNU_SOURCE -I../../drivers/provider/include
+CPPFLAGS := -D_GNU_SOURCE -I../drivers/provider/include
 LDLIBS := -L$(PROVIDER_DIR) -Wl,-rpath,$(abspath $(PROVIDER_DIR)) -lroxide -libverbs -lrdmacm
 
 programs := $(OUT)/remote_memory $(OUT)/latency_probe

@@ -7,7 +7,7 @@
 
 DRIVER=${1:-roxide}
 # shellcheck source=selftests/guest/lib.sh
-source "$(dirname "$0")/guest/lib.sh"
+source "$(dirname "$0")/../selftests/guest/lib.sh"
 # shellcheck source=selftests/guest/lib/figures.sh
 source "$GUEST/lib/figures.sh"
 # shellcheck source=selftests/guest/lib/features.sh

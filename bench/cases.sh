@@ -9,8 +9,8 @@ source "$GUEST/lib/figures.sh"
 source "$GUEST/lib/nvme.sh"
 # shellcheck source=selftests/guest/lib/moderation.sh
 source "$GUEST/lib/moderation.sh"
-# shellcheck source=selftests/bench/loss.sh
-source "$CHECKOUT/selftests/bench/loss.sh"
+# shellcheck source=bench/loss.sh
+source "$CHECKOUT/bench/loss.sh"
 
 # shellcheck disable=SC2034 # read by guest.sh
 SETTINGS=(jumbo standard one_device nvme steered steered_nvme lossy sizes memory)

@@ -9,9 +9,9 @@
 #	REPEATS=n	by default 2 counted, whose figures barely move, and 3 wall
 
 # shellcheck source=virtme-config/lib.sh
-source "$(dirname "$0")/../../virtme-config/lib.sh"
+source "$(dirname "$0")/../virtme-config/lib.sh"
 
-BENCH=$CHECKOUT/selftests/bench
+BENCH=$CHECKOUT/bench
 RESULTS=$CHECKOUT/build/results
 SAMPLES=$RESULTS/bench-samples.tsv
 

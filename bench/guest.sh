@@ -5,8 +5,8 @@
 # peers take turns within a repeat, so that drift in the host reaches them alike.
 
 # shellcheck source=selftests/guest/lib.sh
-source "$(dirname "$0")/../guest/lib.sh"
-# shellcheck source=selftests/bench/cases.sh
+source "$(dirname "$0")/../selftests/guest/lib.sh"
+# shellcheck source=bench/cases.sh
 source "$(dirname "$0")/cases.sh"
 
 SAMPLES=$1 MODE=$2 REPEATS=$3 FILTER=$4 PEERS=$5
@@ -52,5 +52,5 @@ if [[ extensions =~ $FILTER && roxide =~ ^($PEERS)$ ]]; then
 	bash "$(dirname "$0")/extensions.sh" "$MODE" >>"${SAMPLES%/*}/extensions.txt"
 	((++taken))
 fi
-((taken)) || fail "no case matches FILTER='$FILTER' and PEERS='$PEERS'; see selftests/bench/cases.sh"
+((taken)) || fail "no case matches FILTER='$FILTER' and PEERS='$PEERS'; see bench/cases.sh"
 ((failures == 0)) || fail "$failures measurements failed"
