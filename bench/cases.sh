@@ -13,7 +13,7 @@ source "$GUEST/lib/moderation.sh"
 source "$CHECKOUT/bench/loss.sh"
 
 # shellcheck disable=SC2034 # read by guest.sh
-SETTINGS=(jumbo standard one_device nvme steered steered_nvme lossy sizes memory)
+SETTINGS=(jumbo standard one_device nvme steered steered_nvme lossy sizes memory regions)
 
 set_up_veth() {
 	case $PEER in
@@ -129,6 +129,16 @@ cases_memory() {
 	measure memory_per_gib KiB footprint of_a_registered_gib
 }
 
+set_up_regions() {
+	set_up_jumbo
+}
+
+cases_regions() {
+	[[ $PEER =~ roxide|rxe ]] || return 0
+	measure dereg_mr us deregistration on_idle_cpus
+	[[ ${MODE-} != wall ]] || measure dereg_mr_busy us deregistration on_busy_cpus
+}
+
 # An ACK may have to wait for a message from each of the other QPs.
 many_qps() {
 	SIZE=16384 bandwidth perftest a b write -n 5 -q 1000 -t 1 -u 20
@@ -143,6 +153,10 @@ footprint() {
 	# Earlier objects are freed after a grace period, which must not fall inside the case.
 	nap 1
 	field kib "$(verbs_case "footprint.$1")"
+}
+
+deregistration() {
+	field dereg_us "$(verbs_case "dereg.$1")"
 }
 
 # socket_figure TEST BYTES: qperf's latency in microseconds or bandwidth in MiB/s.
