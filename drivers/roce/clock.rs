@@ -2,7 +2,7 @@
 
 //! Relates a NIC's clock to the host's, so that every completion has a time on both.
 
-use crate::Instant;
+use crate::units::Instant;
 
 /// Rates are kept as their difference from one, in units of two to the minus this.
 const RATE_SHIFT: u32 = 32;

@@ -5,7 +5,7 @@
 //! An armed CQ raises one event, once `count` completions have gathered or `period` has passed
 //! since the first of them. Only completions that would wake an unmoderated CQ gather.
 
-use crate::Instant;
+use crate::units::Instant;
 
 /// What an armed CQ waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -8,6 +8,16 @@ const MASK_24: u32 = 0xff_ffff;
 pub const MAX_MESSAGE: u32 = 1 << 31;
 
 /// A packet sequence number: 24 bits, wrapping.
+///
+/// # Examples
+///
+/// ```
+/// use roce::Psn;
+///
+/// let last = Psn::new(0xff_ffff);
+/// assert_eq!(last.plus(3), Psn::new(2));
+/// assert!(last.is_before(Psn::new(2)));
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Psn(u32);
 
@@ -156,7 +166,7 @@ impl Instant {
     }
 }
 
-/// A set of rights to memory, numbered as in the verbs ABI.
+/// A set of rights to memory, numbered as the kernel's `enum ib_access_flags` is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Access(pub u32);
 

@@ -7,7 +7,7 @@
 //! and then, and kept up for as long as it saves more than it costs.
 
 /// Doorbells that are further apart have little to save. It is also the longest that one is held.
-const LONGEST_PERIOD_NS: u64 = 2_000_000;
+pub(super) const LONGEST_PERIOD_NS: u64 = 2_000_000;
 
 /// How many doorbells are sent before a trial: after one that paid, and at most.
 const SHORTEST_PAUSE: u16 = 16;
@@ -76,101 +76,5 @@ impl Trial {
                 self.pause = self.pause.saturating_mul(4).min(LONGEST_PAUSE);
             }
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use crate::doorbell::Coalescer;
-    use crate::Instant;
-
-    const SEND: u64 = 10_000;
-    const AWAY: u64 = 50_000;
-
-    /// A poster that has each request answered as soon as it is sent.
-    struct Poster {
-        coalescer: Coalescer,
-        now: Instant,
-        returned: Instant,
-        sends: u32,
-        vain_waits: u32,
-    }
-
-    impl Poster {
-        fn new(coalescer: Coalescer) -> Self {
-            Self {
-                coalescer,
-                now: Instant::default(),
-                returned: Instant::default(),
-                sends: 0,
-                vain_waits: 0,
-            }
-        }
-
-        fn send(&mut self) {
-            self.coalescer.release(self.now);
-            self.now = self.now.plus(SEND);
-            self.sends += 1;
-        }
-
-        /// Posts `count` requests, `away` apart, and waits whenever `depth` are unanswered.
-        fn post(&mut self, count: u32, depth: u32, away: u64) {
-            (self.sends, self.vain_waits) = (0, 0);
-            let mut unanswered = 0;
-            for _ in 0..count {
-                self.now = self.now.plus(away);
-                unanswered += 1;
-                if !self.coalescer.ring(self.now, self.returned, || false) {
-                    self.send();
-                    (self.returned, unanswered) = (self.now, 0);
-                } else if unanswered == depth {
-                    let deadline = self.coalescer.deadline().unwrap();
-                    assert!(deadline.since(self.now) <= SEND + away);
-                    self.now = deadline;
-                    self.send();
-                    (self.vain_waits, unanswered) = (self.vain_waits + 1, 0);
-                }
-            }
-        }
-    }
-
-    #[test]
-    fn a_deep_queue_goes_in_batches_only_with_trials() {
-        for (coalescer, sends) in [
-            (Coalescer::with_trials(), 16 + 100),
-            (Coalescer::default(), 16 + 1600),
-        ] {
-            let mut poster = Poster::new(coalescer);
-            poster.post(16 + 1600, 32, AWAY);
-            assert_eq!((poster.sends, poster.vain_waits), (sends, 0));
-        }
-    }
-
-    #[test]
-    fn a_shallow_queue_is_tried_more_and_more_rarely() {
-        for depth in 1..8 {
-            let mut poster = Poster::new(Coalescer::with_trials());
-            poster.post(2000, depth, AWAY);
-            assert_eq!(poster.vain_waits, 5);
-            poster.post(41_000, depth, AWAY);
-            assert!((9..=10).contains(&poster.vain_waits));
-        }
-    }
-
-    #[test]
-    fn it_follows_a_queue_that_empties_and_fills_again() {
-        let mut poster = Poster::new(Coalescer::with_trials());
-        poster.post(16 + 160, 32, AWAY);
-        poster.post(10, 1, AWAY);
-        assert_eq!(poster.vain_waits, 4);
-        poster.post(1000, 32, AWAY);
-        assert!(poster.sends < 100);
-    }
-
-    #[test]
-    fn doorbells_that_are_far_apart_are_never_held() {
-        let mut poster = Poster::new(Coalescer::with_trials());
-        poster.post(1000, 32, super::LONGEST_PERIOD_NS);
-        assert_eq!(poster.sends, 1000);
     }
 }

@@ -2,30 +2,31 @@
 
 //! The receive side of a UD QP. Nothing that a sender does can put it in error.
 
-use super::{Broken, Context, Stalled};
-use crate::wire::{Packet, GRH_LEN};
-use crate::{Data, Fault, Host, Incident, Received, Status};
+use super::context::{Context, Fatal, Stalled};
+use crate::host::{Fault, Host, Stat};
+use crate::wire::{Data, Packet, GRH_LEN};
+use crate::wqe::{Received, Status};
 
 pub(super) fn receive<H: Host>(
     context: &mut Context<'_, H>,
     packet: &Packet<'_>,
     grh: impl FnOnce() -> [u8; GRH_LEN],
-) -> Result<Result<(), Broken>, Stalled> {
+) -> Result<Result<(), Fatal>, Stalled> {
     let host = &mut *context.host;
     let header = &packet.header;
     let length = packet.length().saturating_add(GRH_LEN as u32);
 
     let refusal = if header.qkey != context.qp.attributes.qkey {
-        Some(Incident::BadQkey)
+        Some(Stat::BadQkey)
     } else {
         match host.claim_receive() {
-            None => Some(Incident::NoReceive),
-            Some(size) if size < length => Some(Incident::InvalidRequest),
+            None => Some(Stat::NoReceive),
+            Some(size) if size < length => Some(Stat::InvalidRequest),
             Some(_) => None,
         }
     };
-    if let Some(incident) = refusal {
-        host.note(incident);
+    if let Some(stat) = refusal {
+        host.note(stat);
         return Ok(Ok(()));
     }
 
@@ -46,7 +47,7 @@ pub(super) fn receive<H: Host>(
         }
         Err(Fault::Denied) => {
             host.complete_receive(&Received::failed(Status::LocalProtection));
-            Ok(Err(Broken))
+            Ok(Err(Fatal))
         }
         Err(Fault::Absent) => Err(Stalled),
     }

@@ -4,21 +4,23 @@
 //!
 //! A packet that is refused as not ready or stalled leaves no trace that a second try would see.
 
+use super::context::Context;
 use super::replies::Content;
-use super::Context;
-use crate::wire::{Atomic, Kind, Packet, Position, Remote, Trailer};
-use crate::{Access, Fault, Host, Received, Status, MAX_MESSAGE};
+use crate::host::{Fault, Host};
+use crate::units::{Access, MAX_MESSAGE};
+use crate::wire::{Atomic, ImmOrInv, Kind, Packet, Position, Reth};
+use crate::wqe::{Received, Status};
 
-/// The message that is part of the way in.
+/// The message that is being received, if one has begun and not ended.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) enum Message {
     #[default]
-    Between,
+    None,
     Send {
         stored: u32,
     },
     Write {
-        range: Remote,
+        range: Reth,
         stored: u32,
     },
 }
@@ -72,17 +74,17 @@ impl Message {
         })?;
 
         let next = match (*self, header.kind, header.position.starts()) {
-            (Self::Between, Kind::Send, true) => send(context, packet, 0),
+            (Self::None, Kind::Send, true) => send(context, packet, 0),
             (Self::Send { stored }, Kind::Send, false) => send(context, packet, stored),
-            (Self::Between, Kind::Write, true) => write(context, packet, header.remote, 0),
+            (Self::None, Kind::Write, true) => write(context, packet, header.remote, 0),
             (Self::Write { range, stored }, Kind::Write, false) => {
                 write(context, packet, range, stored)
             }
-            (Self::Between, _, true) => return reply(context, packet).map(Outcome::Reply),
+            (Self::None, _, true) => return reply(context, packet).map(Outcome::Reply),
             _ => Err(Refusal::Invalid),
         }?;
         *self = if header.position.ends() {
-            Self::Between
+            Self::None
         } else {
             next
         };
@@ -104,7 +106,7 @@ fn send<H: Host>(
         Err(Fault::Denied) => return Err(Refusal::BadBuffer),
         other => other?,
     }
-    if let Trailer::Invalidate(key) = packet.header.trailer {
+    if let ImmOrInv::Invalidate(key) = packet.header.trailer {
         context.host.invalidate_remote(key)?;
     }
     if packet.header.position.ends() {
@@ -116,12 +118,12 @@ fn send<H: Host>(
 fn write<H: Host>(
     context: &mut Context<'_, H>,
     packet: &Packet<'_>,
-    range: Remote,
+    range: Reth,
     offset: u32,
 ) -> Result<Message, Refusal> {
     let header = &packet.header;
     let stored = offset.saturating_add(packet.length());
-    let has_immediate = header.trailer != Trailer::None;
+    let has_immediate = header.trailer != ImmOrInv::None;
 
     require(context.qp.attributes.access.allows(Access::REMOTE_WRITE))?;
     require(range.length <= MAX_MESSAGE && stored <= range.length)?;
@@ -133,6 +135,7 @@ fn write<H: Host>(
     if has_immediate {
         context.host.claim_receive().ok_or(Refusal::NotReady)?;
     }
+    // An empty WRITE needs no valid key or address (IBA C9-88).
     if range.length != 0 {
         let address = range.skip(offset).address;
         (context.host).write_remote(range.key, address, packet.data())?;
@@ -158,8 +161,8 @@ fn complete<H: Host>(context: &mut Context<'_, H>, packet: &Packet<'_>, length: 
 fn reply<H: Host>(context: &mut Context<'_, H>, packet: &Packet<'_>) -> Result<Content, Refusal> {
     let header = &packet.header;
     let host = &mut *context.host;
-    let offered = context.qp.attributes.access;
-    let Remote {
+    let enabled = context.qp.attributes.access;
+    let Reth {
         address,
         key,
         length,
@@ -168,14 +171,14 @@ fn reply<H: Host>(context: &mut Context<'_, H>, packet: &Packet<'_>) -> Result<C
 
     match header.kind {
         Kind::Read => {
-            require(offered.allows(Access::REMOTE_READ) && length <= MAX_MESSAGE)?;
+            require(enabled.allows(Access::REMOTE_READ) && length <= MAX_MESSAGE)?;
             if length != 0 {
                 host.check_remote(header.remote, Access::REMOTE_READ)?;
             }
             Ok(Content::Data(header.remote))
         }
         Kind::CompareSwap | Kind::FetchAdd => {
-            require(offered.allows(Access::REMOTE_ATOMIC) && aligned)?;
+            require(enabled.allows(Access::REMOTE_ATOMIC) && aligned)?;
             let atomic = match header.kind {
                 Kind::FetchAdd => Atomic::FetchAdd(header.operand),
                 _ => Atomic::CompareSwap {
@@ -186,14 +189,14 @@ fn reply<H: Host>(context: &mut Context<'_, H>, packet: &Packet<'_>) -> Result<C
             Ok(Content::Original(host.atomic_remote(key, address, atomic)?))
         }
         Kind::AtomicWrite => {
-            require(offered.allows(Access::REMOTE_WRITE) && aligned && length == 8)?;
+            require(enabled.allows(Access::REMOTE_WRITE) && aligned && length == 8)?;
             let data = packet.payload.try_into().map_err(|_| Refusal::Invalid)?;
             host.store_remote(key, address, data)?;
             Ok(Content::default())
         }
         Kind::Flush => {
             let rights = header.flush.rights();
-            require(rights != Access::default() && offered.allows(rights))?;
+            require(rights != Access::default() && enabled.allows(rights))?;
             // Earlier writes are already in coherent memory, so only the checks remain.
             let length = if header.flush.is_whole_region() {
                 0
@@ -201,7 +204,7 @@ fn reply<H: Host>(context: &mut Context<'_, H>, packet: &Packet<'_>) -> Result<C
                 length
             };
             host.check_remote(
-                Remote {
+                Reth {
                     length,
                     ..header.remote
                 },

@@ -3,21 +3,18 @@
 //! The responder's record of its latest READs, atomics and flushes: the replies that are still to
 //! be sent, and those that a duplicate request may ask for again.
 
-use super::{Context, Progress};
-use crate::wire::{Aeth, Header, Kind, Remote, Source, Syndrome, Train};
-use crate::{Fault, Host, Mtu, Psn, Unsent};
+use super::context::{Context, Progress, Shared};
+use crate::congestion::ResponseThrottle;
+use crate::host::{Fault, Host, TxError};
+use crate::units::{Mtu, Psn};
+use crate::wire::{Aeth, Header, Kind, PacketRun, Reth, Source, Syndrome};
 use core::ops::DerefMut;
-
-/// All that is sent behind a lost response is wasted, so after a loss the requester is given time to
-/// speak: a turn sends this many packets, and one more for each `RECOVERY` since.
-const SHORTEST_TURN: u32 = 8;
-const RECOVERY: u32 = 32;
 
 /// What a reply says.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Content {
     /// The bytes of a range, read as they are sent. An empty one answers a FLUSH or ATOMIC WRITE.
-    Data(Remote),
+    Data(Reth),
     /// The value that an atomic found.
     Original(u64),
 }
@@ -33,11 +30,11 @@ impl Content {
 
 impl Default for Content {
     fn default() -> Self {
-        Self::Data(Remote::default())
+        Self::Data(Reth::default())
     }
 }
 
-/// Room for one reply.
+/// The responder's resource for one READ, atomic or FLUSH.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Reply {
     content: Content,
@@ -58,17 +55,17 @@ impl Reply {
         self.end.since(self.psn).saturating_sub(self.sent)
     }
 
-    /// Up to `budget` of its packets that are still to be sent.
+    /// Returns up to `budget` of its packets that are still to be sent.
     #[inline]
-    fn train<H: Host>(&self, context: &Context<'_, H>, budget: u32) -> Train {
-        let mtu = context.qp.attributes.mtu;
-        let mut header = context.header(self.psn.plus(self.sent));
+    fn run(&self, qp: &Shared, budget: u32) -> PacketRun {
+        let mtu = qp.attributes.mtu;
+        let mut header = qp.header(self.psn.plus(self.sent));
         header.aeth = Aeth {
             syndrome: Syndrome::Ack,
             msn: self.msn,
         };
         match self.content {
-            Content::Original(operand) => Train::bare(Header {
+            Content::Original(operand) => PacketRun::bare(Header {
                 kind: Kind::AtomicAck,
                 operand,
                 ..header
@@ -76,13 +73,13 @@ impl Reply {
             Content::Data(range) => {
                 let rest = range.skip(mtu.bytes_in(self.sent));
                 header.kind = Kind::ReadResponse;
-                Train {
+                PacketRun {
                     mtu,
                     skipped: self.sent,
                     remaining: rest.length,
                     count: self.unsent().min(budget),
                     source: Source::Remote(rest),
-                    ..Train::bare(header)
+                    ..PacketRun::bare(header)
                 }
             }
         }
@@ -93,7 +90,7 @@ impl Reply {
 pub(super) enum Sending {
     Done,
     Paused(Progress),
-    /// The memory for the response with this PSN is no longer open to the peer. That reply and
+    /// The memory for the response with this PSN may no longer be read by the peer. That reply and
     /// all after it are given up.
     Denied(Psn),
 }
@@ -106,8 +103,7 @@ pub(super) struct Replies<R> {
     next: usize,
     /// Only the latest this many can have packets to send.
     open: usize,
-    /// The packets sent since a reply was last asked for again, if one has been.
-    since_loss: Option<u32>,
+    throttle: ResponseThrottle,
 }
 
 impl<R: DerefMut<Target = [Reply]>> Replies<R> {
@@ -116,7 +112,7 @@ impl<R: DerefMut<Target = [Reply]>> Replies<R> {
             slots,
             next: 0,
             open: 0,
-            since_loss: None,
+            throttle: ResponseThrottle::default(),
         }
     }
 
@@ -171,12 +167,12 @@ impl<R: DerefMut<Target = [Reply]>> Replies<R> {
             reply.sent = 0;
             reply.replayed = true;
             self.open = self.open.max(age);
-            self.since_loss = Some(0);
+            self.throttle.on_loss();
             return;
         }
     }
 
-    /// That reply, if it has packets to send.
+    /// Returns the reply of that age, if it has packets to send.
     #[inline]
     fn unsent(&mut self, age: usize) -> Option<&Reply> {
         self.at(age)
@@ -191,54 +187,47 @@ impl<R: DerefMut<Target = [Reply]>> Replies<R> {
         }
     }
 
-    /// The reply after the oldest open one, whose `train` it could join.
-    #[inline]
-    fn sequel<H: Host>(
-        &mut self,
-        context: &Context<'_, H>,
-        train: &Train,
-        budget: u32,
-    ) -> Option<Train> {
-        let room = budget.checked_sub(train.count).filter(|_| self.open > 1)?;
-        let next = self.unsent(self.open.wrapping_sub(1))?;
-        (room != 0 && next.unsent() > 1).then(|| next.train(context, room))
-    }
-
     pub(super) fn send<H: Host>(&mut self, context: &mut Context<'_, H>, budget: u32) -> Sending {
-        let mut budget = match self.since_loss {
-            Some(sent) => budget.min(SHORTEST_TURN.saturating_add(sent / RECOVERY)),
-            None => budget,
-        };
+        let mut budget = self.throttle.limit(budget);
         while self.open != 0 {
-            let Some(reply) = self.unsent(self.open) else {
+            let Some(&reply) = self.unsent(self.open) else {
                 self.open = self.open.saturating_sub(1);
                 continue;
             };
             if budget == 0 {
                 return Sending::Paused(Progress::More);
             }
-            let train = reply.train(context, budget);
-            let (psn, msn, is_replayed) = (train.header.psn, reply.msn, reply.replayed);
-            let sequel = self.sequel(context, &train, budget);
-            match context.transmit(&train, sequel.as_ref()) {
-                Ok(sent) => {
-                    self.advance(self.open, sent.min(train.count));
-                    if sent > train.count {
-                        self.advance(self.open.wrapping_sub(1), sent.wrapping_sub(train.count));
+            let run = reply.run(context.qp, budget);
+            let next_age = self.open.wrapping_sub(1);
+            let sent = context.transmit(&run, |context, batch| {
+                // The next reply may share the batch if all of this one is in it.
+                let room = budget.saturating_sub(run.count);
+                if next_age != 0 && room != 0 && batch.packets() == run.count {
+                    if let Some(next) = self.unsent(next_age) {
+                        // A reply that cannot be pushed meets its error again when it is first.
+                        let _ = context.host.push(batch, &next.run(context.qp, room));
                     }
-                    self.since_loss = self.since_loss.and_then(|count| count.checked_add(sent));
+                }
+            });
+            match sent {
+                Ok(sent) => {
+                    self.advance(self.open, sent.min(run.count));
+                    if sent > run.count {
+                        self.advance(next_age, sent.wrapping_sub(run.count));
+                    }
+                    self.throttle.on_sent(sent);
                     budget = budget.saturating_sub(sent);
                 }
                 // A stray duplicate can outlive the region that it read, through no one's fault.
-                // So the QP carries on, and only a requester that still waits heeds the NAK.
-                Err(Unsent::Fault(Fault::Denied)) if is_replayed => {
+                // So the QP carries on, and only a requester that still waits acts on the NAK.
+                Err(TxError::Fault(Fault::Denied)) if reply.replayed => {
                     self.advance(self.open, u32::MAX);
-                    let _ = context.answer(psn, Syndrome::AccessError, msn);
+                    let _ = context.send_ack(run.header.psn, Syndrome::AccessError, reply.msn);
                     budget = budget.saturating_sub(1);
                 }
-                Err(Unsent::Fault(Fault::Denied)) => {
+                Err(TxError::Fault(Fault::Denied)) => {
                     self.open = 0;
-                    return Sending::Denied(psn);
+                    return Sending::Denied(run.header.psn);
                 }
                 Err(_) => return Sending::Paused(Progress::Idle),
             }

@@ -1,12 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The responder of an RC or UC QP: takes requests in PSN order, and owes each an answer.
+//! The responder of an RC or UC QP: executes requests in PSN order, and acknowledges them.
 
+use super::context::{Context, Fatal, Progress, Stalled};
 use super::executor::{Message, Outcome, Refusal};
 use super::replies::{Replies, Reply, Sending};
-use super::{Broken, Context, Progress, Stalled};
+use crate::host::{Event, Host, Stat};
+use crate::units::{Access, Psn};
 use crate::wire::{Header, Kind, Packet, Syndrome};
-use crate::{Access, Event, Host, Incident, Psn, Received, Status};
+use crate::wqe::{Received, Status};
 use core::ops::DerefMut;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -29,7 +31,7 @@ pub(super) struct Responder<R> {
     message: Message,
     replies: Replies<R>,
     /// The ACK or NAK to send after the replies. A later one takes its place.
-    verdict: Option<(Psn, Syndrome)>,
+    pending_ack: Option<(Psn, Syndrome)>,
 }
 
 impl<R: DerefMut<Target = [Reply]>> Responder<R> {
@@ -50,7 +52,7 @@ impl<R: DerefMut<Target = [Reply]>> Responder<R> {
         &mut self,
         context: &mut Context<'_, H>,
         packet: &Packet<'_>,
-    ) -> Result<Result<(), Broken>, Stalled> {
+    ) -> Result<Result<(), Fatal>, Stalled> {
         if context.is_reliable() {
             self.receive_reliable(context, packet).map(Ok)
         } else {
@@ -83,8 +85,8 @@ impl<R: DerefMut<Target = [Reply]>> Responder<R> {
         match outcome {
             Ok(Outcome::Stored) => {
                 self.latest_data = header.psn.plus(packet.psns().wrapping_sub(1));
-                if header.ack_request || self.verdict.is_some() {
-                    self.verdict = Some((self.latest_data, Syndrome::Ack));
+                if header.ack_request || self.pending_ack.is_some() {
+                    self.pending_ack = Some((self.latest_data, Syndrome::Ack));
                 }
                 self.accept(packet.psns());
             }
@@ -92,7 +94,7 @@ impl<R: DerefMut<Target = [Reply]>> Responder<R> {
                 let psns = content.psns(context.qp.attributes.mtu);
                 self.replies.add(content, header.psn, psns, self.msn);
                 // The reply acknowledges all that came before.
-                self.verdict = None;
+                self.pending_ack = None;
                 self.accept(psns);
             }
             Err(Refusal::Stalled) => return Err(Stalled),
@@ -108,11 +110,12 @@ impl<R: DerefMut<Target = [Reply]>> Responder<R> {
 
     fn out_of_order<H: Host>(&mut self, context: &mut Context<'_, H>, header: &Header) {
         if header.psn.is_before(self.expected) {
-            context.host.note(Incident::DuplicateRequest);
+            context.host.note(Stat::DuplicateRequest);
             let attributes = &context.qp.attributes;
             match header.kind {
+                // A duplicate is acknowledged again and not executed (IBA C9-105).
                 Kind::Send | Kind::Write => {
-                    self.verdict
+                    self.pending_ack
                         .get_or_insert((self.latest_data, Syndrome::Ack));
                 }
                 // A duplicate READ names its own range, so it needs the right as much as a new one.
@@ -120,9 +123,9 @@ impl<R: DerefMut<Target = [Reply]>> Responder<R> {
                 _ => self.replies.replay(header, attributes.mtu),
             }
         } else if self.sequence == Sequence::InOrder {
-            context.host.note(Incident::OutOfSequence);
+            context.host.note(Stat::OutOfSequence);
             self.sequence = Sequence::AwaitingRetry;
-            self.verdict = Some((self.expected, Syndrome::SequenceError));
+            self.pending_ack = Some((self.expected, Syndrome::SequenceError));
         }
     }
 
@@ -132,22 +135,22 @@ impl<R: DerefMut<Target = [Reply]>> Responder<R> {
         self.sequence = Sequence::Refused;
         let syndrome = match refusal {
             Refusal::NotReady | Refusal::Stalled => {
-                host.note(Incident::RnrNakSent);
+                host.note(Stat::RnrNakSent);
                 self.sequence = Sequence::AwaitingRetry;
                 Syndrome::Rnr(context.qp.attributes.min_rnr_timer)
             }
             Refusal::Invalid => {
-                host.note(Incident::InvalidRequest);
+                host.note(Stat::InvalidRequest);
                 host.raise(Event::InvalidRequest);
                 Syndrome::InvalidRequest
             }
             Refusal::Access => {
-                host.note(Incident::AccessViolation);
+                host.note(Stat::AccessViolation);
                 host.raise(Event::AccessViolation);
                 Syndrome::AccessError
             }
             Refusal::TooLong => {
-                host.note(Incident::InvalidRequest);
+                host.note(Stat::InvalidRequest);
                 host.complete_receive(&Received::failed(Status::LocalLength));
                 Syndrome::InvalidRequest
             }
@@ -156,7 +159,7 @@ impl<R: DerefMut<Target = [Reply]>> Responder<R> {
                 Syndrome::OperationError
             }
         };
-        self.verdict = Some((psn, syndrome));
+        self.pending_ack = Some((psn, syndrome));
     }
 
     /// UC has no way to ask again, so whatever goes wrong drops the message and keeps the receive.
@@ -164,29 +167,29 @@ impl<R: DerefMut<Target = [Reply]>> Responder<R> {
         &mut self,
         context: &mut Context<'_, H>,
         packet: &Packet<'_>,
-    ) -> Result<Result<(), Broken>, Stalled> {
+    ) -> Result<Result<(), Fatal>, Stalled> {
         let header = &packet.header;
         if header.psn != self.expected {
-            context.host.note(Incident::OutOfSequence);
+            context.host.note(Stat::OutOfSequence);
         }
         if header.psn != self.expected || header.position.starts() {
-            self.message = Message::Between;
+            self.message = Message::None;
         }
 
-        if header.position.starts() || self.message != Message::Between {
+        if header.position.starts() || self.message != Message::None {
             if let Err(refusal) = self.message.execute(context, packet) {
                 context.host.note(match refusal {
                     Refusal::Stalled => return Err(Stalled),
                     Refusal::BadBuffer => {
                         let failed = Received::failed(Status::LocalProtection);
                         context.host.complete_receive(&failed);
-                        return Ok(Err(Broken));
+                        return Ok(Err(Fatal));
                     }
-                    Refusal::NotReady => Incident::NoReceive,
-                    Refusal::Invalid | Refusal::TooLong => Incident::InvalidRequest,
-                    Refusal::Access => Incident::AccessViolation,
+                    Refusal::NotReady => Stat::NoReceive,
+                    Refusal::Invalid | Refusal::TooLong => Stat::InvalidRequest,
+                    Refusal::Access => Stat::AccessViolation,
                 });
-                self.message = Message::Between;
+                self.message = Message::None;
             }
         }
         self.expected = header.psn.plus(packet.psns());
@@ -198,20 +201,20 @@ impl<R: DerefMut<Target = [Reply]>> Responder<R> {
         &mut self,
         context: &mut Context<'_, H>,
         budget: u32,
-    ) -> Result<Progress, Broken> {
+    ) -> Result<Progress, Fatal> {
         match self.replies.send(context, budget) {
             Sending::Done => {}
             Sending::Paused(progress) => return Ok(progress),
             Sending::Denied(psn) => self.refuse(context, psn, Refusal::Access),
         }
-        if let Some((psn, syndrome)) = self.verdict {
-            if context.answer(psn, syndrome, self.msn).is_err() {
+        if let Some((psn, syndrome)) = self.pending_ack {
+            if context.send_ack(psn, syndrome, self.msn).is_err() {
                 return Ok(Progress::Idle);
             }
-            self.verdict = None;
+            self.pending_ack = None;
         }
         match self.sequence {
-            Sequence::Refused => Err(Broken),
+            Sequence::Refused => Err(Fatal),
             _ => Ok(Progress::Idle),
         }
     }

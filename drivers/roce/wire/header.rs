@@ -1,36 +1,36 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Transport headers, to and from bytes.
+//! The transport headers, and how they are encoded.
 
+use super::constants::{BTH_LEN, DEFAULT_PKEY};
 use super::opcode::{Kind, Opcode, Position, Transport, With};
-use super::{BTH_LEN, DEFAULT_PKEY, ICRC_LEN};
-use crate::{Access, Data, Key, Psn, Qpn};
+use crate::units::{Access, Key, Psn, Qpn};
 
-/// The longest run of headers: a BTH and an AtomicETH.
+/// The length of the longest headers, which are a BTH and an AtomicETH.
 pub(super) const MAX_HEADER_LEN: usize = 40;
 
-const SOLICITED: u8 = 0x80;
-const PAD_SHIFT: u8 = 4;
-const VERSION_MASK: u8 = 0x0f;
+pub(super) const SOLICITED: u8 = 0x80;
+pub(super) const PAD_SHIFT: u8 = 4;
+pub(super) const VERSION_MASK: u8 = 0x0f;
 pub(super) const ACK_REQUEST: u32 = 1 << 31;
 
-/// The last word of a BTH.
+/// Returns the last word of a BTH, which holds AckReq and the PSN.
 #[inline]
 pub(super) fn sequence_word(psn: Psn, ack_request: bool) -> u32 {
     psn.get() | if ack_request { ACK_REQUEST } else { 0 }
 }
 
-/// A range of the responder's memory, as in a RETH.
+/// An RDMA extended transport header, which names a range of the responder's memory.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[allow(missing_docs)]
-pub struct Remote {
+pub struct Reth {
     pub address: u64,
     pub key: Key,
     pub length: u32,
 }
 
-impl Remote {
-    /// What is left after the first `bytes`.
+impl Reth {
+    /// Returns the range without its first `bytes`.
     #[inline]
     pub const fn skip(self, bytes: u32) -> Self {
         Self {
@@ -41,10 +41,10 @@ impl Remote {
     }
 }
 
-/// What the last packet of a message carries besides its payload.
+/// The ImmDt or IETH header that the last packet of a message may carry.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Trailer {
-    /// Nothing.
+pub enum ImmOrInv {
+    /// The packet has neither.
     #[default]
     None,
     /// Immediate data, which is never byte-swapped.
@@ -61,9 +61,9 @@ pub enum Atomic {
     FetchAdd(u64),
 }
 
-/// What a FLUSH asks for, as in a FETH.
+/// The placement type and selectivity level of a FLUSH, as its FETH holds them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Flush(u8);
+pub struct Flush(pub(super) u8);
 
 impl Flush {
     /// Takes the verbs API's placement type mask and selectivity level.
@@ -82,7 +82,7 @@ impl Flush {
     }
 }
 
-/// The verdict in an AETH.
+/// The syndrome field of an AETH.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[allow(missing_docs)]
 pub enum Syndrome {
@@ -98,7 +98,7 @@ pub enum Syndrome {
 
 impl Syndrome {
     #[inline]
-    fn decode(byte: u8) -> Option<Self> {
+    pub(super) fn decode(byte: u8) -> Option<Self> {
         Some(match byte & 0x7f {
             0x00..=0x1f => Self::Ack,
             0x20..=0x3f => Self::Rnr(byte & 0x1f),
@@ -127,7 +127,7 @@ impl Syndrome {
 /// An ACK extended transport header.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Aeth {
-    /// The verdict.
+    /// Whether this is an ACK or a NAK, and which NAK.
     pub syndrome: Syndrome,
     /// How many messages the responder has completed, modulo 2^24.
     pub msn: u32,
@@ -149,12 +149,12 @@ pub struct Header {
     pub qkey: u32,
     pub source: Qpn,
     pub flush: Flush,
-    pub remote: Remote,
+    pub remote: Reth,
     /// The value that an atomic swaps in or adds, or the one that its response reports.
     pub operand: u64,
     pub compare: u64,
     pub aeth: Aeth,
-    pub trailer: Trailer,
+    pub trailer: ImmOrInv,
 }
 
 impl Header {
@@ -162,8 +162,8 @@ impl Header {
     #[inline]
     pub(super) fn opcode(&self, position: Position) -> Option<&'static Opcode> {
         let with = match self.trailer {
-            Trailer::Immediate(_) if position.ends() => With::Immediate,
-            Trailer::Invalidate(_) if position.ends() => With::Invalidate,
+            ImmOrInv::Immediate(_) if position.ends() => With::Immediate,
+            ImmOrInv::Invalidate(_) if position.ends() => With::Invalidate,
             _ => With::Nothing,
         };
         Opcode::find(self.transport, self.kind, position, with)
@@ -234,159 +234,12 @@ impl Header {
             out.put(self.operand.to_be_bytes())?;
         }
         match self.trailer {
-            Trailer::Immediate(data) if opcode.with != With::Nothing => out.put(data),
-            Trailer::Invalidate(key) if opcode.with != With::Nothing => {
+            ImmOrInv::Immediate(data) if opcode.with != With::Nothing => out.put(data),
+            ImmOrInv::Invalidate(key) if opcode.with != With::Nothing => {
                 out.put(key.0.to_be_bytes())
             }
             _ => Some(()),
         }
-    }
-}
-
-/// Why bytes are not a packet.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Malformed {
-    /// Too short for its headers, pad and ICRC.
-    Truncated,
-    /// An opcode, header version or syndrome that is not defined.
-    Unknown,
-    /// A payload that the opcode forbids, or one not padded to four bytes.
-    Payload,
-}
-
-/// A packet whose lengths have been proved.
-#[derive(Clone, Copy, Debug)]
-pub struct Packet<'a> {
-    /// Its headers.
-    pub header: Header,
-    /// Its payload, without the pad.
-    pub payload: &'a [u8],
-    /// If it stands for several packets: how many, and their payload.
-    pub(super) several: Option<(u32, Data<'a>)>,
-}
-
-impl<'a> Packet<'a> {
-    /// Parses a UDP payload. Checking its ICRC is left to [`super::icrc`].
-    #[inline(always)]
-    pub fn parse(bytes: &'a [u8]) -> Result<Self, Malformed> {
-        let (covered, _) = bytes
-            .split_last_chunk::<ICRC_LEN>()
-            .ok_or(Malformed::Truncated)?;
-        let mut input = Reader(covered);
-
-        let [opcode, flags] = input.take()?;
-        let opcode = Opcode::decode(opcode)
-            .filter(|_| flags & VERSION_MASK == 0)
-            .ok_or(Malformed::Unknown)?;
-        let Opcode {
-            transport,
-            kind,
-            position,
-            with,
-            ref has,
-            ..
-        } = *opcode;
-        let pkey = u16::from_be_bytes(input.take()?);
-        let destination = Qpn::new(input.u32()?);
-        let sequence = input.u32()?;
-        let mut header = Header {
-            transport,
-            kind,
-            position,
-            solicited: flags & SOLICITED != 0,
-            ack_request: sequence & ACK_REQUEST != 0,
-            // The top bit is membership, and a full member accepts either kind.
-            foreign_pkey: pkey | 0x8000 != DEFAULT_PKEY,
-            destination,
-            psn: Psn::new(sequence),
-            ..Header::default()
-        };
-
-        if has.deth {
-            header.qkey = input.u32()?;
-            header.source = Qpn::new(input.u32()?);
-        }
-        if has.feth {
-            header.flush = Flush(input.u32()? as u8 & 0x3f);
-        }
-        if has.reth || has.atomic_eth {
-            header.remote.address = input.u64()?;
-            header.remote.key = Key(input.u32()?);
-        }
-        if has.reth {
-            header.remote.length = input.u32()?;
-        }
-        if has.atomic_eth {
-            header.operand = input.u64()?;
-            header.compare = input.u64()?;
-        }
-        if has.aeth {
-            let [syndrome, a, b, c] = input.take()?;
-            header.aeth = Aeth {
-                syndrome: Syndrome::decode(syndrome).ok_or(Malformed::Unknown)?,
-                msn: u32::from_be_bytes([0, a, b, c]),
-            };
-        }
-        if has.atomic_ack_eth {
-            header.operand = input.u64()?;
-        }
-        header.trailer = match with {
-            With::Nothing => Trailer::None,
-            With::Immediate => Trailer::Immediate(input.take()?),
-            With::Invalidate => Trailer::Invalidate(Key(input.u32()?)),
-        };
-
-        let padded = input.0;
-        if padded.len() % 4 != 0 || !(kind.has_payload() || padded.is_empty()) {
-            return Err(Malformed::Payload);
-        }
-        let pad = usize::from((flags >> PAD_SHIFT) & 3);
-        let payload = (padded.len().checked_sub(pad))
-            .and_then(|length| padded.get(..length))
-            .ok_or(Malformed::Truncated)?;
-        Ok(Self {
-            header,
-            payload,
-            several: None,
-        })
-    }
-
-    #[inline]
-    pub(crate) fn data(&self) -> Data<'a> {
-        self.several
-            .map_or(Data::Bytes(self.payload), |(_, data)| data)
-    }
-
-    #[inline]
-    pub(crate) fn length(&self) -> u32 {
-        self.data().length()
-    }
-
-    /// How many packets it stands for.
-    #[inline]
-    pub fn psns(&self) -> u32 {
-        self.several.map_or(1, |(packets, _)| packets)
-    }
-}
-
-struct Reader<'a>(&'a [u8]);
-
-impl Reader<'_> {
-    #[inline]
-    fn take<const N: usize>(&mut self) -> Result<[u8; N], Malformed> {
-        let (field, rest) = self.0.split_first_chunk().ok_or(Malformed::Truncated)?;
-        self.0 = rest;
-        Ok(*field)
-    }
-
-    #[inline]
-    fn u32(&mut self) -> Result<u32, Malformed> {
-        self.take().map(u32::from_be_bytes)
-    }
-
-    #[inline]
-    fn u64(&mut self) -> Result<u64, Malformed> {
-        self.take().map(u64::from_be_bytes)
     }
 }
 

@@ -2,13 +2,13 @@
 
 //! The invariant CRC, which covers a packet from its IP header on, less what routers may change.
 
+use super::constants::{BTH_LEN, ICRC_LEN};
 use super::opcode::{Kind, Opcode};
-use super::{BTH_LEN, ICRC_LEN};
 
 const UDP_LEN: usize = 8;
 const IPV4_LEN: usize = 20;
 const IPV6_LEN: usize = 40;
-/// The BTH, as far as the last field that is masked.
+/// The length of the BTH up to and including its last masked field.
 const MASKED_BTH_LEN: usize = 5;
 
 /// The prefix of a packet is its headers up to there, masked. It is laid out so that the BTH starts at
@@ -37,8 +37,9 @@ const FLIPS: [u32; 8 * PREFIX_LEN] = {
     flips
 };
 
-/// The same when the IPv4 id rises by one, for each number of bits that carry.
-#[allow(clippy::arithmetic_side_effects, clippy::indexing_slicing)] // Likewise.
+/// What the CRC of the prefix changes by when the IPv4 id rises by one, for each number of bits that
+/// carry.
+#[allow(clippy::arithmetic_side_effects, clippy::indexing_slicing)] // It is worked out when compiling.
 const ID_STEPS: [u32; 16] = {
     let (mut steps, mut carries, mut crc) = ([0; 16], 0, 0);
     while carries < 16 {
@@ -112,6 +113,26 @@ fn flip(at: usize, mut bits: u32) -> u32 {
 
 /// Computes the ICRCs of the packets that share one IP and UDP header, as the segments of an
 /// offloaded datagram do. Each has its own lengths, and the IPv4 id rises by one with each.
+///
+/// # Examples
+///
+/// ```
+/// use roce::wire::icrc::Icrc;
+///
+/// fn crc32(crc: u32, bytes: &[u8]) -> u32 {
+///     let shift = |crc: u32, _| (crc >> 1) ^ (0xedb8_8320 * (crc & 1));
+///     bytes.iter().fold(crc, |crc, byte| (0..8).fold(crc ^ u32::from(*byte), shift))
+/// }
+///
+/// let (mut ip_and_udp, mut packet) = ([0; 28], vec![0; 16]);
+/// packet.extend(Icrc::new(crc32).next(&ip_and_udp, &packet).unwrap());
+///
+/// // A router may change the time to live, but not the payload.
+/// ip_and_udp[8] = 63;
+/// assert!(Icrc::new(crc32).verify(&ip_and_udp, &packet));
+/// packet[12] ^= 1;
+/// assert!(!Icrc::new(crc32).verify(&ip_and_udp, &packet));
+/// ```
 pub struct Icrc<F> {
     crc32: F,
     /// How many packets it has been given.
@@ -148,7 +169,8 @@ impl<F: Fn(u32, &[u8]) -> u32> Icrc<F> {
         let ipv4 = <&[u8; IPV4_LEN + UDP_LEN]>::try_from(headers);
         if shape != self.shape {
             if self.shape.0 == 0 {
-                return (self.afresh(headers, shape, rest, nth)).map(|crc| (!crc).to_le_bytes());
+                return (self.compute_in_full(headers, shape, rest, nth))
+                    .map(|crc| (!crc).to_le_bytes());
             }
             self.prefix ^=
                 core::mem::replace(&mut self.shape, shape).difference(shape, ipv4.is_ok());
@@ -160,9 +182,15 @@ impl<F: Fn(u32, &[u8]) -> u32> Icrc<F> {
         Some((!(self.crc32)(self.prefix, rest)).to_le_bytes())
     }
 
-    /// The CRC of packet `nth`, with no help from the one before. `rest` is what follows its prefix.
+    /// Computes the CRC of packet `nth` without the previous prefix's. `rest` follows its prefix.
     #[inline(never)]
-    fn afresh(&mut self, headers: &[u8], shape: Shape, rest: &[u8], nth: u16) -> Option<u32> {
+    fn compute_in_full(
+        &mut self,
+        headers: &[u8],
+        shape: Shape,
+        rest: &[u8],
+        nth: u16,
+    ) -> Option<u32> {
         let mut bytes = [0xff; BTH_AT + SHORT_LEN];
         let start = mask(bytes.first_chunk_mut()?, headers, shape, nth)?;
 

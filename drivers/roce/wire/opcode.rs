@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The table of BTH opcodes.
+//! The table of BTH opcodes. The kernel lists their numbers in `include/rdma/ib_pack.h`.
+
+use super::constants::BTH_LEN;
 
 /// A transport service, numbered as in the top three bits of an opcode.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -39,7 +41,7 @@ impl Kind {
     }
 
     #[inline]
-    pub(super) const fn has_payload(self) -> bool {
+    pub(crate) const fn has_payload(self) -> bool {
         matches!(
             self,
             Self::Send | Self::Write | Self::AtomicWrite | Self::ReadResponse
@@ -82,7 +84,7 @@ impl Position {
     }
 }
 
-/// Which four-byte header, if any, closes the headers.
+/// Which four-byte header, if any, is the last of the headers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum With {
     Nothing,
@@ -165,7 +167,7 @@ impl Tables {
             aeth: kind.is_response() && !matches!(position, Position::Middle),
             atomic_ack_eth: matches!(kind, AtomicAck),
         };
-        let header_len = super::BTH_LEN as u8
+        let header_len = BTH_LEN as u8
             + 8 * has.deth as u8
             + 4 * has.feth as u8
             + 16 * has.reth as u8

@@ -8,11 +8,11 @@
 
 use crate::choices::Choices;
 use crate::forgery::{forge, mangle};
-use roce::wire::{Trailer, Transport};
+use roce::wire::{ImmOrInv, Transport};
 use roce::{Access, Instant, Mtu, Operation, Psn, Reply, State, Status, MAX_MESSAGE};
 use sim::model::{successes, Model};
 use sim::work::*;
-use sim::{Pair, Weather, A, B, KEY, MEMORY, QKEY};
+use sim::{Impairments, Pair, A, B, KEY, MEMORY, QKEY};
 
 /// A script is cut short after this many packets or requests, to keep each run quick.
 const ENOUGH: usize = 1500;
@@ -64,10 +64,13 @@ impl Script<'_> {
         let slots = choices.seldom(reads.into(), &[0, 1]);
         let access = Access(!choices.pick(&[0, 0, 0, 0, 0, 1 << 1, 1 << 2, 1 << 3, 1 << 8]));
         let (retry_count, rnr_retry) = (choices.pick(&[7, 1, 0]), choices.pick(&[7, 1, 0]));
-        let (budget, batch) = (choices.pick(&[128, 1, 3]), choices.pick(&[64, 1]));
-        let (depth, burst) = (choices.pick(&[256, 2]), choices.pick(&[64, 1, 2]));
-        let (followers, directness) = (choices.pick(&[63, 0]), choices.pick(&[0.0, 0.0, 1.0, 0.7]));
-        let longest_run = choices.pick(&[64, 1, 2]);
+        let (budget, rx_budget) = (choices.pick(&[128, 1, 3]), choices.pick(&[64, 1]));
+        let (depth, packets) = (choices.pick(&[256, 2]), choices.pick(&[64, 1, 2]));
+        let (low_memory, loopback) = (
+            choices.pick(&[0.0, 0.3]),
+            choices.pick(&[0.0, 0.0, 1.0, 0.7]),
+        );
+        let max_merged = choices.pick(&[64, 1, 2]);
         let shared_receives = choices.pick(&[false, true]);
         let state = choices.seldom(State::ReadyToSend, &[State::Init, State::ReadyToReceive]);
         for side in [A, B] {
@@ -77,10 +80,9 @@ impl Script<'_> {
             (attributes.retry_count, attributes.rnr_retry) = (retry_count, rnr_retry);
             (attributes.max_rd_atomic, attributes.min_rnr_timer) = (reads, 16);
             end.qp.set_reply_slots(vec![Reply::default(); slots]);
-            (end.budget, end.batch, end.longest_run) = (budget, batch, longest_run);
-            (end.host.depth, end.host.nic.max_packets) = (depth, burst);
-            (end.host.nic.max_followers, end.host.nic.directness) = (followers, directness);
-            end.host.nic.joins = followers != 0;
+            (end.budget, end.rx_budget, end.max_merged) = (budget, rx_budget, max_merged);
+            (end.host.depth, end.host.nic.limits.packets) = (depth, packets);
+            (end.host.nic.low_memory, end.host.nic.loopback) = (low_memory, loopback);
             end.host.shared_receives = shared_receives;
         }
         self.pair[B].set_state(state);
@@ -118,7 +120,7 @@ impl Script<'_> {
         let choices = &mut self.choices;
         let (address, key, usual) = (choices.address(), choices.key(), choices.length(self.mtu));
         let length = choices.seldom(usual, &[70_000]);
-        let immediate = Trailer::Immediate([side as u8; 4]);
+        let immediate = ImmOrInv::Immediate([side as u8; 4]);
         let peer = self.pair[1 - side].number;
         let kind = match self.transport {
             Transport::Rc => choices.below(11),
@@ -138,7 +140,7 @@ impl Script<'_> {
             10 => local(),
             11 => datagram(peer, QKEY, length),
             12 => datagram(peer, !0, length).with(immediate),
-            13 => send(length).with(Trailer::Invalidate(key)),
+            13 => send(length).with(ImmOrInv::Invalidate(key)),
             _ => Work::new(Operation::Invalid(Status::LocalLength), 0),
         };
         work.request.fence = choices.below(4) == 3;
@@ -189,10 +191,10 @@ impl Script<'_> {
 
     /// Picks which of the next sixteen packets are lost.
     fn lose(&mut self) {
-        let mut fates = u16::from_le_bytes([self.choices.byte(), self.choices.byte()]);
+        let mut losses = u16::from_le_bytes([self.choices.byte(), self.choices.byte()]);
         self.pair.network.lose = Box::new(move |_| {
-            let is_lost = fates & 1 != 0;
-            fates >>= 1;
+            let is_lost = losses & 1 != 0;
+            losses >>= 1;
             is_lost
         });
     }
@@ -220,15 +222,15 @@ impl Script<'_> {
         let later = self.pair.now.plus(1 << self.choices.pick(&[15, 23, 28]));
         let host = &mut self.pair[side].host;
         match fault {
-            0 => host.nic.congestion = chance,
+            0 => host.nic.busy = chance,
             1 => host.nic.stopped_until = later,
             2 => host.pager.absence = chance,
             3 => host.regions.clear(),
             _ => {
-                self.pair.network.weather = Weather {
+                self.pair.network.impairments = Impairments {
                     duplication: chance,
                     reordering: chance,
-                    ..Weather::default()
+                    ..Impairments::default()
                 }
             }
         }
@@ -271,7 +273,7 @@ impl Script<'_> {
 
     /// Takes away each reason for work to wait for ever, and checks that none does.
     fn finish(&mut self) {
-        self.pair.network.calm_until = Instant(u64::MAX);
+        self.pair.network.unimpaired_until = Instant(u64::MAX);
         for side in [A, B] {
             let end = &mut self.pair[side];
             end.qp.attributes_mut().rnr_retry = 1;
@@ -305,7 +307,7 @@ impl Script<'_> {
 fn needs_receive(work: &Work) -> bool {
     match work.request.operation {
         Operation::Send(_) | Operation::Datagram { .. } => true,
-        Operation::Write { trailer, .. } => trailer != Trailer::None,
+        Operation::Write { trailer, .. } => trailer != ImmOrInv::None,
         _ => false,
     }
 }

@@ -57,11 +57,11 @@ pub fn payload(packet: &[u8]) -> Option<&[u8]> {
     let start = BTH_LEN + extensions.iter().map(|e| e.size()).sum::<usize>();
     let padded = packet.get(start..packet.len().checked_sub(ICRC_LEN)?)?;
     let (pad, version) = (usize::from((packet[1] >> 4) & 3), packet[1] & 0xf);
-    let has_verdict = || matches!(packet[BTH_LEN] & 0x7f, ..0x40 | 0x60..=0x63);
+    let has_syndrome = || matches!(packet[BTH_LEN] & 0x7f, ..0x40 | 0x60..=0x63);
     let is_sound = version == 0
         && padded.len() % 4 == 0
         && (has_payload || padded.is_empty())
-        && (!extensions.contains(&Extension::Aeth) || has_verdict());
+        && (!extensions.contains(&Extension::Aeth) || has_syndrome());
     is_sound.then_some(&padded[..padded.len().checked_sub(pad)?])
 }
 

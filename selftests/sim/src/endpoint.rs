@@ -2,10 +2,12 @@
 
 //! A QP on its machine, driven as a driver would drive it.
 
+use crate::machine::{Machine, Peer};
+use crate::time::US;
 use crate::work::Work;
-use crate::{Machine, US};
-use roce::wire::{Packet, Train, Transport, GRH_LEN};
+use roce::wire::{Packet, PacketRun, Transport, GRH_LEN};
 use roce::{Instant, Progress, Qp, Qpn, Reply, State};
+use std::any::Any;
 use std::collections::VecDeque;
 
 const PAGE_FETCH: u64 = 30 * US;
@@ -14,14 +16,14 @@ pub struct Endpoint {
     pub qp: Qp<Vec<Reply>>,
     pub number: Qpn,
     pub host: Machine,
-    /// The budget for each run.
+    /// The most packets to send in each pass.
     pub budget: u32,
-    /// The most packets to take between runs.
-    pub batch: usize,
-    /// The most packets from the middle of a message to take as one, and how many each run had.
-    pub longest_run: u32,
-    pub runs: Vec<u32>,
-    inbox: VecDeque<Vec<u8>>,
+    /// The most packets to receive in each pass.
+    pub rx_budget: usize,
+    /// The most MIDDLE packets to merge into one, and how many each merged packet had.
+    pub max_merged: u32,
+    pub merged: Vec<u32>,
+    backlog: VecDeque<Vec<u8>>,
     stalled: bool,
     due: bool,
 }
@@ -37,10 +39,10 @@ impl Endpoint {
             number,
             host: Machine::new(side, seed),
             budget: 1024,
-            batch: usize::MAX,
-            longest_run: 1,
-            runs: Vec::new(),
-            inbox: VecDeque::new(),
+            rx_budget: usize::MAX,
+            max_merged: 1,
+            merged: Vec::new(),
+            backlog: VecDeque::new(),
             stalled: false,
             due: false,
         }
@@ -59,47 +61,37 @@ impl Endpoint {
 
     /// Hands over a packet whose ICRC is taken to be right.
     pub fn deliver(&mut self, bytes: Vec<u8>) {
-        self.inbox.push_back(bytes);
-    }
-
-    /// Offers it a train whole, unless that would overtake a packet. Says whether it was taken.
-    pub(crate) fn offer(&mut self, now: Instant, train: &Train, payload: Vec<u8>) -> bool {
-        if !self.inbox.is_empty() {
-            return false;
-        }
-        (self.host.lent, self.due) = (Some(payload), true);
-        let is_taken = bounded(&mut self.host, 0, |host| {
-            self.qp.receive_whole(host, now, train)
-        });
-        self.host.lent = None;
-        is_taken
+        self.backlog.push_back(bytes);
     }
 
     fn has_input(&self) -> bool {
-        !self.stalled && !self.inbox.is_empty()
+        !self.stalled && !self.backlog.is_empty()
     }
 
-    pub(crate) fn next_turn(&self, now: Instant) -> Option<Instant> {
+    pub(crate) fn next_pass(&self, now: Instant) -> Option<Instant> {
         let soon = (self.due || self.has_input()).then_some(now);
         let times = [soon, self.qp.deadline(), self.host.pager.fetching];
         times.into_iter().flatten().min()
     }
 
-    /// Gives the QP the oldest packet, or a run that starts with it. Says how many it took.
+    /// Gives the QP the oldest packet, merged with any that it can be. Returns how many it took.
     fn receive(&mut self, now: Instant) -> usize {
-        let Ok(mut packet) = Packet::parse(&self.inbox[0]) else {
+        let Ok(mut packet) = Packet::parse(&self.backlog[0]) else {
             return 1;
         };
         let mut buffer = Vec::new();
-        if self.longest_run > 1 && self.qp.is_next(&packet) {
-            let segment = self.inbox[0].len();
-            let alike = self.inbox.iter().take_while(|bytes| bytes.len() == segment);
+        if self.max_merged > 1 && self.qp.is_next(&packet) {
+            let segment = self.backlog[0].len();
+            let alike = self
+                .backlog
+                .iter()
+                .take_while(|bytes| bytes.len() == segment);
             // One more than may be taken, to see that it is not.
-            for bytes in alike.take(self.longest_run as usize + 1) {
+            for bytes in alike.take(self.max_merged as usize + 1) {
                 buffer.extend_from_slice(bytes);
             }
-            packet.extend(&buffer, segment, self.longest_run);
-            assert!(packet.psns() <= self.longest_run);
+            packet.extend(&buffer, segment, self.max_merged);
+            assert!(packet.psns() <= self.max_merged);
         }
         let outcome = bounded(&mut self.host, 0, |host| {
             self.qp.receive(host, now, &packet, || Self::GRH)
@@ -107,13 +99,13 @@ impl Endpoint {
         if outcome.is_err() {
             return 0;
         }
-        self.runs
+        self.merged
             .extend(Some(packet.psns()).filter(|packets| *packets > 1));
         packet.psns() as usize
     }
 
-    pub(crate) fn take_turn(&mut self, now: Instant) {
-        if self.next_turn(now).is_none_or(|turn| turn > now) {
+    pub(crate) fn pass(&mut self, now: Instant) {
+        if self.next_pass(now).is_none_or(|next| next > now) {
             return;
         }
         let host = &mut self.host;
@@ -123,13 +115,13 @@ impl Endpoint {
             self.stalled = false;
         }
 
-        for _ in 0..self.batch {
+        for _ in 0..self.rx_budget {
             if !self.has_input() {
                 break;
             }
             let taken = self.receive(now);
             self.stalled = taken == 0;
-            self.inbox.drain(..taken);
+            self.backlog.drain(..taken);
         }
 
         let host = &mut self.host;
@@ -145,11 +137,29 @@ impl Endpoint {
     }
 }
 
+impl Peer for Endpoint {
+    fn receive_loopback(&mut self, now: Instant, run: &PacketRun, payload: Vec<u8>) -> bool {
+        if !self.backlog.is_empty() {
+            return false;
+        }
+        (self.host.loopback_payload, self.due) = (Some(payload), true);
+        let is_taken = bounded(&mut self.host, 0, |host| {
+            self.qp.receive_loopback(host, now, run)
+        });
+        self.host.loopback_payload = None;
+        is_taken
+    }
+
+    fn into_any(self: Box<Self>) -> Box<dyn Any> {
+        self
+    }
+}
+
 /// Makes a call into the engine, whose work must be in proportion to its `budget` and to the
 /// requests that are under way, and not to what a packet says or to the depth of a queue.
 fn bounded<T>(host: &mut Machine, budget: u32, call: impl FnOnce(&mut Machine) -> T) -> T {
-    let each = 8 + host.nic.max_followers as usize;
-    let limit = host.calls + each * (budget as usize + 1) + 2 * host.fetched;
+    let each = 8 + 3 * host.nic.limits.packets as usize;
+    let limit = host.calls + each * (budget as usize + 1) + 2 * host.table.len();
     let outcome = call(host);
     assert!(host.calls <= limit, "one call did too much");
     outcome

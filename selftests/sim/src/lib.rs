@@ -5,6 +5,7 @@
 //! A QP runs only when a driver would run it: for a packet, a doorbell, a page or its deadline.
 //! So a wake-up that the engine forgets to ask for shows as work that never completes.
 
+mod access;
 mod endpoint;
 mod machine;
 mod memory;
@@ -13,17 +14,15 @@ mod network;
 mod nic;
 mod pair;
 mod seeds;
+mod time;
+mod transmit;
 pub mod work;
 
 pub use endpoint::Endpoint;
 pub use machine::{Delivery, Done, Machine};
 pub use memory::{Effect, Region, ALL_RIGHTS, KEY, MEMORY};
-pub use network::{Network, Seen, Weather};
+pub use network::{Impairments, Network, Seen};
 pub use nic::{crc32, Frame};
 pub use pair::{Pair, A, B, QKEY};
 pub use seeds::for_each_seed;
-
-/// A microsecond, in the nanoseconds that time is counted in.
-pub const US: u64 = 1000;
-/// A millisecond.
-pub const MS: u64 = 1000 * US;
+pub use time::{MS, US};

@@ -1,13 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The host of one QP. It panics when the engine breaks the contract of [`roce::Host`].
+//! The host of one QP. It panics when the engine breaks the contract of [`roce::host::Host`].
 
 use crate::memory::{Effect, Pager, Region, ALL_RIGHTS, KEY, MEMORY};
 use crate::nic::Nic;
 use crate::work::{pattern, Work};
-use crate::Endpoint;
 use fastrand::Rng;
-use roce::{Event, Incident, Observer, Operation, Queues, Received, Request, Status};
+use roce::host::WqeState;
+use roce::wire::PacketRun;
+use roce::{Event, Instant, Observer, Operation, Queues, Received, Request, Stat, Status};
+use std::any::Any;
 use std::collections::VecDeque;
 
 /// A completed request.
@@ -30,15 +32,24 @@ pub(crate) struct Receive {
     pub(crate) filled: usize,
 }
 
+/// The other end of a loopback.
+pub(crate) trait Peer {
+    /// Takes a run, unless that would overtake a packet. Returns whether it did.
+    fn receive_loopback(&mut self, now: Instant, run: &PacketRun, payload: Vec<u8>) -> bool;
+
+    fn into_any(self: Box<Self>) -> Box<dyn Any>;
+}
+
 pub struct Machine {
     pub(crate) rng: Rng,
     pub requests: VecDeque<Work>,
-    /// How many requests the engine has seen, and the most that it may see at once.
-    pub(crate) fetched: usize,
+    /// One row for each request that the engine has seen.
+    pub(crate) table: VecDeque<WqeState>,
+    /// The most requests that it may see at once.
     pub depth: usize,
     /// The bytes of the oldest request's buffer that responses have filled.
     pub(crate) answered: usize,
-    /// How often the engine has asked for a request or for the wire, as each of its loops must.
+    /// How often the engine has asked for a request or a row, or pushed a run, as each of its loops must.
     pub(crate) calls: usize,
     receives: VecDeque<Receive>,
     pub(crate) held: Option<Receive>,
@@ -47,10 +58,10 @@ pub struct Machine {
     pub regions: Vec<Region>,
     pub pager: Pager,
     pub nic: Nic,
-    /// The peer, during a turn in which trains may be handed to it whole.
-    pub(crate) neighbour: Option<Box<Endpoint>>,
-    /// The payload of the train that is being handed to this machine.
-    pub(crate) lent: Option<Vec<u8>>,
+    /// The peer, during a pass in which runs may go to it by loopback.
+    pub(crate) peer: Option<Box<dyn Peer>>,
+    /// The payload of the run that this machine is receiving by loopback.
+    pub(crate) loopback_payload: Option<Vec<u8>>,
 
     pub done: Vec<Done>,
     pub deliveries: Vec<Delivery>,
@@ -59,7 +70,7 @@ pub struct Machine {
     /// The places in the posting order of the local work that has run.
     pub executed: Vec<usize>,
     pub events: Vec<Event>,
-    pub incidents: Vec<Incident>,
+    pub stats: Vec<Stat>,
 }
 
 impl Machine {
@@ -71,7 +82,7 @@ impl Machine {
         Self {
             rng: Rng::with_seed(seed),
             requests: VecDeque::new(),
-            fetched: 0,
+            table: VecDeque::new(),
             depth: 256,
             answered: 0,
             calls: 0,
@@ -82,14 +93,14 @@ impl Machine {
             regions: vec![Region::new(KEY, ALL_RIGHTS)],
             pager: Pager::default(),
             nic: Nic::new(side),
-            neighbour: None,
-            lent: None,
+            peer: None,
+            loopback_payload: None,
             done: Vec::new(),
             deliveries: Vec::new(),
             effects: Vec::new(),
             executed: Vec::new(),
             events: Vec::new(),
-            incidents: Vec::new(),
+            stats: Vec::new(),
         }
     }
 
@@ -120,8 +131,8 @@ impl Machine {
         self.deliveries.iter().map(|d| d.received.status).collect()
     }
 
-    pub fn count(&self, incident: Incident) -> usize {
-        self.incidents.iter().filter(|i| **i == incident).count()
+    pub fn count(&self, stat: Stat) -> usize {
+        self.stats.iter().filter(|i| **i == stat).count()
     }
 }
 
@@ -129,14 +140,21 @@ impl Queues for Machine {
     fn request(&mut self, index: u32) -> Option<Request> {
         let index = index as usize;
         self.calls += 1;
-        assert!(index <= self.fetched, "a request was skipped");
+        assert!(index <= self.table.len(), "a request was skipped");
         let work = self.requests.get(index).filter(|_| index < self.depth)?;
-        self.fetched = self.fetched.max(index + 1);
+        if index == self.table.len() {
+            self.table.push_back(WqeState::default());
+        }
         Some(work.request)
     }
 
+    fn wqe_state(&mut self, index: u32) -> Option<&mut WqeState> {
+        self.calls += 1;
+        Some(&mut self.table[index as usize])
+    }
+
     fn complete_request(&mut self, status: Status) {
-        self.fetched = self.fetched.checked_sub(1).expect("no request to complete");
+        self.table.pop_front().expect("no request to complete");
         let Work {
             request, buffer, ..
         } = self.requests.pop_front().unwrap();
@@ -187,7 +205,7 @@ impl Observer for Machine {
         self.events.push(event);
     }
 
-    fn note(&mut self, incident: Incident) {
-        self.incidents.push(incident);
+    fn note(&mut self, stat: Stat) {
+        self.stats.push(stat);
     }
 }

@@ -3,13 +3,15 @@
 //! What the verbs promise of a send queue: its requests take effect at the peer once each and in
 //! order. The model knows nothing of packets.
 
+use crate::endpoint::Endpoint;
+use crate::machine::Delivery;
+use crate::memory::Effect;
 use crate::work::Work;
-use crate::{Delivery, Effect, Endpoint};
-use roce::wire::{Atomic, Trailer};
+use roce::wire::{Atomic, ImmOrInv};
 use roce::{Operation, Qpn, Received, Status};
 
 /// What one request must have brought about by the time it succeeds.
-pub struct Promise {
+pub struct Expectation {
     pub work: Work,
     /// Its buffer on completion.
     pub buffer: Vec<u8>,
@@ -22,7 +24,7 @@ pub struct Model {
     source: Qpn,
     /// The peer's memory after all the requests.
     pub memory: Vec<u8>,
-    pub promises: Vec<Promise>,
+    pub expectations: Vec<Expectation>,
     pub effects: Vec<Effect>,
     pub deliveries: Vec<Delivery>,
 }
@@ -32,7 +34,7 @@ impl Model {
         Self {
             source: sender.number,
             memory: receiver.host.memory.clone(),
-            promises: Vec::new(),
+            expectations: Vec::new(),
             effects: Vec::new(),
             deliveries: Vec::new(),
         }
@@ -51,7 +53,7 @@ impl Model {
             return false;
         };
         let end = address + u64::from(work.request.length);
-        for earlier in self.promises.iter().rev().map(|p| p.work.request) {
+        for earlier in self.expectations.iter().rev().map(|p| p.work.request) {
             if let Read { address: start, .. } = earlier.operation {
                 if start < end && address < start + u64::from(earlier.length) {
                     return true;
@@ -75,7 +77,7 @@ impl Model {
                 address, trailer, ..
             } => {
                 self.store(address, &buffer);
-                if trailer != Trailer::None {
+                if trailer != ImmOrInv::None {
                     self.deliver(work, trailer, None);
                 }
             }
@@ -99,7 +101,7 @@ impl Model {
             }
             Operation::Flush { .. } | Operation::Local | Operation::Invalid(_) => {}
         }
-        self.promises.push(Promise {
+        self.expectations.push(Expectation {
             work: work.clone(),
             buffer,
             effects: self.effects.len(),
@@ -112,8 +114,8 @@ impl Model {
     }
 
     /// Uses up a receive, which a WRITE leaves no `data` in.
-    fn deliver(&mut self, work: &Work, trailer: Trailer, data: Option<Vec<u8>>) {
-        if let Trailer::Invalidate(key) = trailer {
+    fn deliver(&mut self, work: &Work, trailer: ImmOrInv, data: Option<Vec<u8>>) {
+        if let ImmOrInv::Invalidate(key) = trailer {
             self.effects.push(Effect::Invalidated(key));
         }
         self.effects.push(Effect::Received);
@@ -135,10 +137,13 @@ impl Model {
         let (sender, receiver) = (&sender.host, &receiver.host);
         let succeeded = successes(&sender.statuses());
         for (index, done) in sender.done[..succeeded].iter().enumerate() {
-            let promise = &self.promises[index];
-            assert!(done.buffer == promise.buffer, "request {index}: wrong data");
-            assert!(promise.effects <= receiver.effects.len(), "early success");
-            if promise.work.request.operation == Operation::Local {
+            let expected = &self.expectations[index];
+            assert!(
+                done.buffer == expected.buffer,
+                "request {index}: wrong data"
+            );
+            assert!(expected.effects <= receiver.effects.len(), "early success");
+            if expected.work.request.operation == Operation::Local {
                 assert!(sender.executed.contains(&index), "local work was skipped");
             }
         }

@@ -2,15 +2,16 @@
 
 //! The wire between the two machines, and a capture of it.
 
-use crate::{Frame, US};
+use crate::nic::Frame;
+use crate::time::US;
 use fastrand::Rng;
 use roce::wire::{Header, Packet};
 use roce::Instant;
 use std::collections::BTreeMap;
 
-/// The chance of each mishap for each packet.
+/// The chance of each impairment for each packet.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Weather {
+pub struct Impairments {
     pub loss: f32,
     pub duplication: f32,
     pub reordering: f32,
@@ -27,17 +28,17 @@ pub struct Seen {
 
 pub struct Network {
     rng: Rng,
-    pub weather: Weather,
+    pub impairments: Impairments,
     pub latency: u64,
-    /// There are no mishaps before this time.
-    pub calm_until: Instant,
-    /// Picks packets to lose whatever the weather.
+    /// There are no impairments before this time.
+    pub unimpaired_until: Instant,
+    /// Picks packets to lose whatever the impairments.
     pub lose: Box<dyn FnMut(&Seen) -> bool>,
     pub capture: Vec<Seen>,
     /// For each extra copy, the place of its original in the capture.
     pub duplicated: Vec<usize>,
     /// Each frame and its receiver, by arrival time and then by order of sending.
-    flying: BTreeMap<(Instant, usize), (usize, Frame)>,
+    in_flight: BTreeMap<(Instant, usize), (usize, Frame)>,
     launched: usize,
 }
 
@@ -45,13 +46,13 @@ impl Network {
     pub(crate) fn new(seed: u64) -> Self {
         Self {
             rng: Rng::with_seed(seed),
-            weather: Weather::default(),
+            impairments: Impairments::default(),
             latency: 10 * US,
-            calm_until: Instant(0),
+            unimpaired_until: Instant(0),
             lose: Box::new(|_| false),
             capture: Vec::new(),
             duplicated: Vec::new(),
-            flying: BTreeMap::new(),
+            in_flight: BTreeMap::new(),
             launched: 0,
         }
     }
@@ -74,7 +75,7 @@ impl Network {
             bytes: frame.bytes.clone(),
         };
         if !frame.has_arrived && !(self.lose)(&seen) {
-            if self.befalls(now, self.weather.duplication) {
+            if self.happens(now, self.impairments.duplication) {
                 self.duplicated.push(self.capture.len());
                 self.launch(from, now, frame.clone());
             }
@@ -83,39 +84,39 @@ impl Network {
         self.capture.push(seen);
     }
 
-    fn befalls(&mut self, now: Instant, chance: f32) -> bool {
-        now >= self.calm_until && self.rng.f32() < chance
+    fn happens(&mut self, now: Instant, chance: f32) -> bool {
+        now >= self.unimpaired_until && self.rng.f32() < chance
     }
 
     fn launch(&mut self, from: usize, now: Instant, mut frame: Frame) {
-        if self.befalls(now, self.weather.loss) {
+        if self.happens(now, self.impairments.loss) {
             return;
         }
-        if self.befalls(now, self.weather.corruption) {
+        if self.happens(now, self.impairments.corruption) {
             let at = self.rng.usize(..frame.bytes.len());
             frame.bytes[at] ^= 1 << self.rng.u8(..8);
         }
         let mut arrival = now.plus(self.latency);
-        if self.befalls(now, self.weather.reordering) {
-            // From a swap with a neighbour to a straggler that outlives an ACK timeout.
+        if self.happens(now, self.impairments.reordering) {
+            // From a swap of two packets to a delay longer than an ACK timeout.
             let longest = 1 << self.rng.u32(10..24);
             arrival = arrival.plus(self.rng.u64(1..longest));
         }
         self.launched += 1;
         let place = (arrival, self.launched);
-        self.flying.insert(place, (1 - from, frame));
+        self.in_flight.insert(place, (1 - from, frame));
     }
 
     pub(crate) fn carries_from(&self, side: usize) -> bool {
-        self.flying.values().any(|(to, _)| *to != side)
+        self.in_flight.values().any(|(to, _)| *to != side)
     }
 
     pub(crate) fn next_arrival(&self) -> Option<Instant> {
-        self.flying.keys().next().map(|(arrival, _)| *arrival)
+        self.in_flight.keys().next().map(|(arrival, _)| *arrival)
     }
 
     pub(crate) fn arrive(&mut self, now: Instant) -> Option<(usize, Frame)> {
-        let first = self.flying.first_entry()?;
+        let first = self.in_flight.first_entry()?;
         (first.key().0 <= now).then(|| first.remove())
     }
 }

@@ -2,28 +2,31 @@
 
 //! Two endpoints, their network and the clock.
 
-use crate::{Effect, Endpoint, Network, ALL_RIGHTS, MS};
+use crate::endpoint::Endpoint;
+use crate::memory::{Effect, ALL_RIGHTS};
+use crate::network::Network;
+use crate::time::MS;
 use roce::wire::{Kind, Packet, Transport};
-use roce::{Access, Attributes, Incident, Instant, Mtu, Psn, Reply, State};
+use roce::{Access, Attributes, Instant, Mtu, Psn, Reply, Stat, State};
 use std::ops::{Index, IndexMut};
 
 pub const A: usize = 0;
 pub const B: usize = 1;
 pub const QKEY: u32 = 0x1111_2222;
 
-/// The time that a turn takes.
-const TURN_NS: u64 = 200;
-/// More turns than any test needs, unless the QPs are going round in circles.
-const TURN_LIMIT: u32 = 2_000_000;
+/// The time that a pass takes.
+const PASS_NS: u64 = 200;
+/// More passes than any test needs, unless the QPs are going round in circles.
+const PASS_LIMIT: u32 = 2_000_000;
 
 pub struct Pair {
     pub now: Instant,
     pub network: Network,
-    /// Whether each third ACK timeout calms the weather for a moment. With seven retries, no
+    /// Whether each third ACK timeout suspends the impairments for a moment. With seven retries, no
     /// request may then fail however unlucky the seed.
-    pub merciful: bool,
+    pub limits_timeouts: bool,
     transport: Transport,
-    /// One is lent to the other during that one's turn.
+    /// During one's pass, the other is moved into its machine for loopback.
     ends: [Option<Box<Endpoint>>; 2],
     timeouts: [usize; 2],
 }
@@ -34,7 +37,7 @@ impl Pair {
         let mut pair = Self {
             now: Instant(0),
             network: Network::new(0),
-            merciful: false,
+            limits_timeouts: false,
             transport,
             ends: [A, B].map(|side| Some(Box::new(Endpoint::new(transport, side, 0)))),
             timeouts: [0; 2],
@@ -111,8 +114,8 @@ impl Pair {
     }
 
     fn run_until(&mut self, end: Instant) {
-        for _ in 0..TURN_LIMIT {
-            let [a, b] = [A, B].map(|side| self[side].next_turn(self.now));
+        for _ in 0..PASS_LIMIT {
+            let [a, b] = [A, B].map(|side| self[side].next_pass(self.now));
             let times = [a, b, self.network.next_arrival()];
             match times.into_iter().flatten().min() {
                 Some(next) if next <= end => self.now = self.now.max(next),
@@ -123,26 +126,28 @@ impl Pair {
                     self[side].deliver(frame.bytes);
                 }
             }
-            self.take_turn(A);
-            self.take_turn(B);
-            self.now = self.now.plus(TURN_NS);
+            self.pass(A);
+            self.pass(B);
+            self.now = self.now.plus(PASS_NS);
         }
         panic!("the pair never comes to rest");
     }
 
-    fn take_turn(&mut self, side: usize) {
+    fn pass(&mut self, side: usize) {
         let [a, b] = &mut self.ends;
         let (end, peer) = if side == A { (a, b) } else { (b, a) };
         let end = end.as_mut().unwrap();
-        let noted = end.host.incidents.len();
-        end.host.neighbour =
-            peer.take_if(|_| end.host.nic.directness > 0.0 && !self.network.carries_from(side));
-        end.take_turn(self.now);
-        *peer = peer.take().or(end.host.neighbour.take());
-        if self.merciful && end.host.incidents[noted..].contains(&Incident::AckTimeout) {
+        let noted = end.host.stats.len();
+        let can_loop_back = end.host.nic.loopback > 0.0 && !self.network.carries_from(side);
+        end.host.peer = peer.take_if(|_| can_loop_back).map(|peer| peer as _);
+        end.pass(self.now);
+        if let Some(moved) = end.host.peer.take() {
+            *peer = moved.into_any().downcast().ok();
+        }
+        if self.limits_timeouts && end.host.stats[noted..].contains(&Stat::AckTimeout) {
             self.timeouts[side] += 1;
             if self.timeouts[side] % 3 == 0 {
-                self.network.calm_until = self.now.plus(MS);
+                self.network.unimpaired_until = self.now.plus(MS);
             }
         }
         for frame in end.host.nic.queue.drain(..) {

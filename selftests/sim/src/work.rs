@@ -2,8 +2,8 @@
 
 //! Short ways to write work requests.
 
-use crate::KEY;
-use roce::wire::{Atomic, Flush, Trailer};
+use crate::memory::KEY;
+use roce::wire::{Atomic, Flush, ImmOrInv};
 use roce::{Key, Operation, Qpn, Request};
 
 /// A request and its buffer.
@@ -57,7 +57,7 @@ impl Work {
         self
     }
 
-    pub fn with(mut self, new: Trailer) -> Self {
+    pub fn with(mut self, new: ImmOrInv) -> Self {
         use Operation::*;
         match &mut self.request.operation {
             Send(trailer) | Datagram { trailer, .. } | Write { trailer, .. } => *trailer = new,
@@ -81,14 +81,14 @@ impl Work {
 }
 
 pub fn send(length: u32) -> Work {
-    Work::new(Operation::Send(Trailer::None), length)
+    Work::new(Operation::Send(ImmOrInv::None), length)
 }
 
 pub fn datagram(destination: Qpn, qkey: u32, length: u32) -> Work {
     let operation = Operation::Datagram {
         destination,
         qkey,
-        trailer: Trailer::None,
+        trailer: ImmOrInv::None,
     };
     Work::new(operation, length)
 }
@@ -97,7 +97,7 @@ pub fn write(address: u64, length: u32) -> Work {
     let operation = Operation::Write {
         address,
         key: KEY,
-        trailer: Trailer::None,
+        trailer: ImmOrInv::None,
     };
     Work::new(operation, length)
 }

@@ -5,7 +5,7 @@
 use crate::scenario::*;
 use roce::wire::{Syndrome, Transport};
 use roce::Status::*;
-use roce::{Incident, Instant};
+use roce::{Instant, Stat};
 use sim::work::*;
 use sim::{Pair, A, B, MEMORY, MS, US};
 
@@ -14,7 +14,7 @@ fn one_ack_answers_a_batch() {
     let mut pair = rc();
     post_receives(&mut pair, 10, 1);
     perform(&mut pair, vec![send(1); 10]);
-    assert_eq!(verdicts(&pair), [(9, Syndrome::Ack)]);
+    assert_eq!(acks(&pair), [(9, Syndrome::Ack)]);
     assert_eq!(pair.network.capture.last().unwrap().header.aeth.msn, 10);
     assert_eq!(pair[A].host.statuses(), [Success; 10]);
 }
@@ -62,7 +62,7 @@ fn a_full_queue_delays_packets_and_loses_none() {
     pair[A].host.nic.stopped_until = Instant(50 * MS);
     perform(&mut pair, [write(0, 600)]);
     assert_eq!(request_psns(&pair), [0, 1, 2]);
-    assert_eq!(pair[A].host.incidents, []);
+    assert_eq!(pair[A].host.stats, []);
     assert!(pair.now < Instant(53 * MS));
 }
 
@@ -88,7 +88,7 @@ fn a_queue_that_is_full_twice_far_apart_is_not_taken_for_broken() {
     pair.network.latency = US;
     perform(&mut pair, [write(0, 1)]);
     assert_eq!(pair[A].host.statuses(), [Success; 2]);
-    assert_eq!(pair[A].host.count(Incident::AckTimeout), 1);
+    assert_eq!(pair[A].host.count(Stat::AckTimeout), 1);
 }
 
 #[test]
@@ -118,16 +118,16 @@ fn absent_pages_cost_no_retransmission() {
 #[test]
 fn a_long_message_asks_for_acks_before_its_window_closes() {
     let mut pair = rc();
-    pair[B].batch = 1;
+    pair[B].rx_budget = 1;
     perform(&mut pair, [write(0, 200 * 256)]);
-    let acks = [59, 119, 179, 199].map(|psn| (psn, Syndrome::Ack));
-    assert_eq!(verdicts(&pair), acks);
+    let expected = [59, 119, 179, 199].map(|psn| (psn, Syndrome::Ack));
+    assert_eq!(acks(&pair), expected);
 }
 
 #[test]
 fn the_window_opens_in_whole_steps() {
     let mut pair = rc();
-    pair[B].batch = 1;
+    pair[B].rx_budget = 1;
     pair[A].post([write(0, 256)]);
     pair.run_for(US);
     perform(&mut pair, [write(0, MEMORY)]);

@@ -3,11 +3,11 @@
 //! Random work and random conditions.
 
 use fastrand::Rng;
-use roce::wire::Trailer;
+use roce::wire::ImmOrInv;
 use roce::{Mtu, Psn};
 use sim::model::Model;
 use sim::work::*;
-use sim::{Pair, Weather, A, B, MEMORY, US};
+use sim::{Impairments, Pair, A, B, MEMORY, US};
 
 pub fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
     choices[rng.usize(..choices.len())]
@@ -22,43 +22,42 @@ pub fn near_the_wrap(rng: &mut Rng) -> [Psn; 2] {
     [A, B].map(|_| Psn::new(rng.u32(..100).wrapping_neg()))
 }
 
-/// Picks the MTU, the weather and each machine's limits.
+/// Picks the MTU, the impairments and each machine's limits.
 pub fn vary(rng: &mut Rng, pair: &mut Pair) -> Mtu {
     use Mtu::*;
     let mtu = pick(rng, &[B256, B256, B256, B512, B1024, B2048, B4096]);
-    let fair = one_in(rng, 4);
+    let is_clean = one_in(rng, 4);
     let mut chance = || {
         pick(
             rng,
-            if fair {
+            if is_clean {
                 &[0.0]
             } else {
                 &[0.0, 0.01, 0.05, 0.2]
             },
         )
     };
-    pair.network.weather = Weather {
+    pair.network.impairments = Impairments {
         loss: chance(),
         duplication: chance(),
         reordering: chance(),
         corruption: chance(),
     };
-    let directness = pick(rng, &[0.0, 0.0, 0.0, 0.7, 1.0]);
+    let loopback = pick(rng, &[0.0, 0.0, 0.0, 0.7, 1.0]);
     pair.network.latency = rng.u64(US..50 * US);
     for side in [A, B] {
         let end = &mut pair[side];
         end.qp.attributes_mut().mtu = mtu;
         end.budget = pick(rng, &[1, 2, 7, 64, 1024]);
-        end.batch = pick(rng, &[1, 3, 64, usize::MAX]);
-        end.longest_run = pick(rng, &[1, 2, 64, 64]);
+        end.rx_budget = pick(rng, &[1, 3, 64, usize::MAX]);
+        end.max_merged = pick(rng, &[1, 2, 64, 64]);
         end.host.depth = pick(rng, &[1, 3, 256, 256]);
-        end.host.nic.max_packets = pick(rng, &[0, 1, 2, 5, 64]);
-        end.host.nic.max_bytes = pick(rng, &[0, 1000, 9000, 65_000]);
-        end.host.nic.max_followers = pick(rng, &[0, 2, 63, 63]);
-        end.host.nic.joins = rng.bool();
+        end.host.nic.limits.packets = pick(rng, &[0, 1, 2, 5, 64, 64]);
+        end.host.nic.limits.bytes = pick(rng, &[0, 1000, 9000, 65_000, 65_000]);
+        end.host.nic.low_memory = pick(rng, &[0.0, 0.0, 0.2]);
         end.host.nic.deferral = pick(rng, &[0.0, 0.0, 0.1]);
-        end.host.nic.directness = directness;
-        end.host.nic.congestion = pick(rng, &[0.0, 0.0, 0.02, 0.2]);
+        end.host.nic.loopback = loopback;
+        end.host.nic.busy = pick(rng, &[0.0, 0.0, 0.02, 0.2]);
         end.host.pager.absence = pick(rng, &[0.0, 0.0, 0.02, 0.1]);
     }
     mtu
@@ -73,13 +72,13 @@ pub fn length(rng: &mut Rng, mtu: Mtu) -> u32 {
     }
 }
 
-pub fn immediate(rng: &mut Rng) -> Trailer {
+pub fn immediate(rng: &mut Rng) -> ImmOrInv {
     let data = rng.u32(..).to_be_bytes();
-    pick(rng, &[Trailer::None, Trailer::Immediate(data)])
+    pick(rng, &[ImmOrInv::None, ImmOrInv::Immediate(data)])
 }
 
 /// Gives `work` data of its own, and random flags.
-pub fn season(rng: &mut Rng, mut work: Work) -> Work {
+pub fn randomise(rng: &mut Rng, mut work: Work) -> Work {
     rng.fill(&mut work.buffer);
     work.request.fence = one_in(rng, 8);
     work.request.solicited = rng.bool();
@@ -100,7 +99,7 @@ pub fn reliable_work(rng: &mut Rng, mtu: Mtu, model: &Model) -> Work {
         12 => flush(address, length),
         _ => local(),
     };
-    season(rng, work)
+    randomise(rng, work)
 }
 
 /// Small SENDs, WRITEs or READs of one size, as in a test of message rate, with an odd one now
@@ -120,7 +119,7 @@ pub fn run_of_small_messages(rng: &mut Rng, mtu: Mtu) -> Vec<Work> {
     let message = |_| {
         if one_in(rng, 16) {
             let odd = kind(rng);
-            return season(rng, odd);
+            return randomise(rng, odd);
         }
         let mut work = usual.clone();
         rng.fill(&mut work.buffer);

@@ -10,10 +10,12 @@ mod mutation;
 mod reliable_schedules;
 mod unreliable_schedules;
 
+mod batching;
+mod deprecated;
 mod flow;
+mod loopback;
 mod recovery;
 mod refusals;
-mod shortcuts;
 mod states;
 mod unreliable;
 mod wire;

@@ -3,7 +3,7 @@
 //! Feeds mangled packets, with a good ICRC, to QPs that have work under way. The machine itself
 //! panics at a store outside a receive or a request's buffer.
 
-use crate::generator::{near_the_wrap, one_in, pick, reliable_work, season, vary};
+use crate::generator::{near_the_wrap, one_in, pick, randomise, reliable_work, vary};
 use fastrand::Rng;
 use roce::wire::{Packet, Transport};
 use roce::{Access, Mtu, State};
@@ -51,7 +51,7 @@ fn post(rng: &mut Rng, pair: &mut Pair, transport: Transport, mtu: Mtu, side: us
     };
     let size = work.request.length + rng.u32(..80);
     pair[1 - side].host.post_receive(size);
-    pair[side].post([season(rng, work)]);
+    pair[side].post([randomise(rng, work)]);
 }
 
 /// Packets of every kind that the transport has.

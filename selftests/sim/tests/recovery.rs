@@ -3,9 +3,9 @@
 //! RC after a loss, and with a receiver that is not ready.
 
 use crate::scenario::*;
-use roce::wire::{Kind, Syndrome, Trailer};
+use roce::wire::{ImmOrInv, Kind, Syndrome};
 use roce::Status::*;
-use roce::{Incident, Instant, State};
+use roce::{Instant, Stat, State};
 use sim::work::*;
 use sim::{Effect, Pair, A, B, MS, US};
 
@@ -28,17 +28,17 @@ fn a_send_whose_ack_is_lost_is_delivered_once() {
     perform(&mut pair, [send(10)]);
     assert_eq!(pair[A].host.statuses(), [Success]);
     assert_eq!(pair[B].host.receive_statuses(), [Success]);
-    assert_eq!(pair[B].host.count(Incident::DuplicateRequest), 1);
+    assert_eq!(pair[B].host.count(Stat::DuplicateRequest), 1);
 }
 
 #[test]
 fn a_gap_gets_one_nak_and_no_timeout() {
     let mut pair = rc();
-    pair[B].batch = 1;
+    pair[B].rx_budget = 1;
     pair.network.lose_once(|h| h.psn.get() == 2);
     perform(&mut pair, [write(0, 6 * 256)]);
     let expected = [(2, Syndrome::SequenceError), (5, Syndrome::Ack)];
-    assert_eq!(verdicts(&pair), expected);
+    assert_eq!(acks(&pair), expected);
     assert_eq!(request_psns(&pair), [0, 1, 2, 3, 4, 5, 2, 3, 4, 5]);
     assert!(pair.now < Instant(MS));
 }
@@ -46,7 +46,7 @@ fn a_gap_gets_one_nak_and_no_timeout() {
 #[test]
 fn a_read_resumes_from_its_first_missing_packet() {
     let mut pair = rc();
-    pair[A].batch = 1;
+    pair[A].rx_budget = 1;
     pair.network.lose_once(|h| h.psn.get() == 2);
     perform(&mut pair, [read(100, 1500)]);
     let asked: Vec<_> = (pair.network.sent_by(A).map(|seen| seen.header))
@@ -57,15 +57,15 @@ fn a_read_resumes_from_its_first_missing_packet() {
 }
 
 #[test]
-fn a_responder_takes_short_turns_after_a_loss_and_longer_ones_as_it_recovers() {
+fn a_responder_sends_little_in_each_pass_after_a_loss_and_more_as_it_recovers() {
     let mut pair = rc();
     pair.network.lose_once(|h| h.kind == Kind::ReadResponse);
     perform(&mut pair, [read(0, 600)]);
-    let before = pair[B].host.nic.bursts.len();
+    let before = pair[B].host.nic.batches.len();
     perform(&mut pair, vec![read(0, 64 * 256); 4]);
-    let bursts = &pair[B].host.nic.bursts[before..];
-    assert_eq!(bursts[..3], [2, 6, 8]);
-    assert_eq!(bursts.iter().max(), Some(&15));
+    let batches = &pair[B].host.nic.batches[before..];
+    assert_eq!(batches[..3], [2, 6, 8]);
+    assert_eq!(batches.iter().max(), Some(&15));
 }
 
 #[test]
@@ -75,7 +75,7 @@ fn a_later_ack_does_not_stand_in_for_a_lost_response() {
     perform(&mut pair, [read(0, 8), write(8, 8)]);
     assert_eq!(pair[A].host.statuses(), [Success; 2]);
     assert_eq!(pair[A].host.done[0].buffer, pair[B].host.memory[..8]);
-    assert_eq!(pair[A].host.count(Incident::AckTimeout), 0);
+    assert_eq!(pair[A].host.count(Stat::AckTimeout), 0);
 }
 
 #[test]
@@ -131,9 +131,29 @@ fn a_lost_tail_is_sent_again_early_only_soon_after_another_loss() {
         pair.network.lose_once(|_| true);
         pair[A].post([write(0, 1)]);
         pair.run_for(MS);
-        assert_eq!(pair[A].host.count(Incident::EarlyRetry), early_retries);
+        assert_eq!(pair[A].host.count(Stat::EarlyRetry), early_retries);
         assert_eq!(pair[A].host.done.len(), 1 + early_retries);
     }
+}
+
+#[test]
+fn time_that_a_request_waited_to_be_sent_does_not_delay_probes() {
+    let mut pair = rc();
+    pair[A].qp.attributes_mut().timeout = 14;
+    pair[A].host.nic.limits.packets = 1;
+    pair[A].host.nic.batches_left = Some(1);
+    pair[A].post([write(0, 512)]);
+    pair.run_for(US);
+    pair[A].host.nic.stopped_until = Instant(10 * MS);
+    pair.settle();
+
+    pair.network.lose_once(|_| true);
+    perform(&mut pair, [write(0, 600)]);
+    pair.network.lose_once(|_| true);
+    pair[A].post([write(0, 1)]);
+    pair.run_for(MS);
+    assert_eq!(pair[A].host.count(Stat::EarlyRetry), 1);
+    assert_eq!(pair[A].host.statuses(), [Success; 3]);
 }
 
 #[test]
@@ -143,7 +163,7 @@ fn early_retries_do_not_change_when_a_dead_peer_is_given_up() {
     pair.network.lose = Box::new(|_| true);
     perform(&mut pair, [write(0, 1)]);
     assert_eq!(pair[A].host.statuses(), [Success, RetryExceeded]);
-    assert_eq!(pair[A].host.count(Incident::EarlyRetry), 3);
+    assert_eq!(pair[A].host.count(Stat::EarlyRetry), 3);
     assert!(pair.now.since(start).abs_diff(8 * (4096 << 14)) < US);
 }
 
@@ -166,7 +186,7 @@ fn rnr_retries_run_out() {
     let mut pair = rc();
     pair[A].qp.attributes_mut().rnr_retry = 2;
     perform(&mut pair, [send(1), send(1)]);
-    assert_eq!(verdicts(&pair), [(0, Syndrome::Rnr(1)); 3]);
+    assert_eq!(acks(&pair), [(0, Syndrome::Rnr(1)); 3]);
     assert_eq!(pair[A].host.statuses(), [RnrRetryExceeded, Flushed]);
     assert_eq!(pair[B].qp.state(), State::ReadyToSend);
 }
@@ -178,7 +198,7 @@ fn seven_rnr_retries_never_run_out() {
     pair.run_for(20 * MS);
     post_receives(&mut pair, 1, 1);
     pair.settle();
-    assert!(pair[A].host.count(Incident::RnrNakReceived) > 300);
+    assert!(pair[A].host.count(Stat::RnrNakReceived) > 300);
     assert_eq!(pair[A].host.statuses(), [Success]);
 }
 
@@ -186,7 +206,7 @@ fn seven_rnr_retries_never_run_out() {
 fn a_write_with_immediate_repeats_only_its_last_packet_after_an_rnr_nak() {
     let mut pair = rc();
     pair[B].qp.attributes_mut().min_rnr_timer = 20;
-    pair[A].post([write(0, 600).with(Trailer::Immediate([1; 4]))]);
+    pair[A].post([write(0, 600).with(ImmOrInv::Immediate([1; 4]))]);
     pair.run_for(MS);
     assert!(!pair[B].host.effects.contains(&Effect::Received));
     post_receives(&mut pair, 1, 0);

@@ -3,9 +3,9 @@
 //! Each way in which an RC request fails, and what both sides are told.
 
 use crate::scenario::*;
-use roce::wire::{Kind, Syndrome, Trailer};
+use roce::wire::{ImmOrInv, Kind, Syndrome};
 use roce::Status::{self, *};
-use roce::{Access, Event, Incident, Instant, Key, Mtu, Operation, Qpn, State, MAX_MESSAGE};
+use roce::{Access, Event, Instant, Key, Mtu, Operation, Qpn, Stat, State, MAX_MESSAGE};
 use sim::work::*;
 use sim::{Pair, A, B, MEMORY, MS, US};
 
@@ -13,7 +13,7 @@ const WRONG: Key = Key(0xbad);
 
 fn assert_refused(pair: &mut Pair, work: Work, syndrome: Syndrome, status: Status) {
     perform(pair, [work, write(0, 1)]);
-    assert_eq!(verdicts(pair), [(0, syndrome)]);
+    assert_eq!(acks(pair), [(0, syndrome)]);
     assert_eq!(pair[A].host.statuses(), [status, Flushed]);
     assert_eq!([A, B].map(|side| pair[side].qp.state()), [State::Error; 2]);
     assert_eq!(pair[B].host.effects, []);
@@ -86,7 +86,7 @@ fn an_empty_write_or_read_needs_no_key() {
 fn invalidating_an_unknown_key_delivers_nothing() {
     let mut pair = rc();
     post_receives(&mut pair, 1, 1);
-    assert_access_error(pair, send(1).with(Trailer::Invalidate(WRONG)));
+    assert_access_error(pair, send(1).with(ImmOrInv::Invalidate(WRONG)));
 }
 
 #[test]
@@ -147,7 +147,7 @@ fn a_region_that_goes_in_mid_read_is_one_access_error() {
         pair[A].post([read(0, MEMORY)]);
         pair.run_for(20 * US);
         pair[B].host.regions.clear();
-        pair[B].host.nic.congestion = 0.5;
+        pair[B].host.nic.busy = 0.5;
         pair.settle();
         assert_eq!(pair[A].host.statuses(), [RemoteAccess]);
         assert_eq!(pair[B].host.events, [Event::AccessViolation]);
@@ -161,7 +161,7 @@ fn a_stray_duplicate_of_a_read_may_outlive_its_region() {
     pair[B].host.regions.clear();
     pair[B].deliver(first_packet(A, read(0, 1)));
     pair.settle();
-    assert_eq!(pair[B].host.incidents, [Incident::DuplicateRequest]);
+    assert_eq!(pair[B].host.stats, [Stat::DuplicateRequest]);
     assert_eq!(pair[B].qp.state(), State::ReadyToSend);
 }
 
@@ -174,7 +174,7 @@ fn a_retried_read_whose_region_has_gone_fails_and_gets_no_data() {
     pair[B].host.regions.clear();
     pair.settle();
     assert_eq!(pair[A].host.statuses(), [RemoteAccess]);
-    assert_eq!(pair[A].host.count(Incident::AckTimeout), 1);
+    assert_eq!(pair[A].host.count(Stat::AckTimeout), 1);
     assert_eq!(pair[A].host.done[0].buffer, pattern(0, 8));
 }
 
@@ -220,7 +220,7 @@ fn a_write_whose_payload_belies_its_length_stores_nothing() {
         packet[RETH_LENGTH].copy_from_slice(&claimed.to_be_bytes());
         pair[B].deliver(packet);
         pair.settle();
-        assert_eq!(verdicts(&pair), [(0, Syndrome::InvalidRequest)]);
+        assert_eq!(acks(&pair), [(0, Syndrome::InvalidRequest)]);
         assert_eq!(pair[B].host.effects, []);
     }
 }

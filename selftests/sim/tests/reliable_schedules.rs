@@ -4,11 +4,11 @@
 
 use crate::generator::{near_the_wrap, one_in, pick, reliable_work, run_of_small_messages, vary};
 use fastrand::Rng;
-use roce::wire::{Trailer, Transport};
+use roce::wire::{ImmOrInv, Transport};
 use roce::{Event, Key, Mtu, Operation, Psn, Reply, State, Status};
 use sim::model::{successes, Model};
 use sim::work::*;
-use sim::{for_each_seed, Pair, Region, Weather, A, ALL_RIGHTS, B, MEMORY, MS, US};
+use sim::{for_each_seed, Impairments, Pair, Region, A, ALL_RIGHTS, B, MEMORY, MS, US};
 
 struct Schedule<'a> {
     rng: &'a mut Rng,
@@ -22,7 +22,7 @@ struct Schedule<'a> {
 impl<'a> Schedule<'a> {
     fn connect(rng: &'a mut Rng, pair: &'a mut Pair, first: [Psn; 2]) -> Self {
         pair.reconnect(rng.u64(..), first);
-        pair.merciful = true;
+        pair.limits_timeouts = true;
         let mtu = vary(rng, pair);
         for side in [A, B] {
             let depth = pick(rng, &[1, 2, 3, 16]);
@@ -44,10 +44,10 @@ impl<'a> Schedule<'a> {
     fn valid_work(&mut self, side: usize) -> Work {
         let work = reliable_work(self.rng, self.mtu, &self.models[side]);
         if matches!(work.request.operation, Operation::Send(_)) && one_in(self.rng, 4) {
-            let key = Key::new(0x100 + self.models[side].promises.len() as u32, 0);
+            let key = Key::new(0x100 + self.models[side].expectations.len() as u32, 0);
             let regions = &mut self.pair[1 - side].host.regions;
             regions.push(Region::new(key, ALL_RIGHTS));
-            return work.with(Trailer::Invalidate(key));
+            return work.with(ImmOrInv::Invalidate(key));
         }
         work
     }
@@ -123,7 +123,7 @@ impl<'a> Schedule<'a> {
         self.settle();
         for (side, model) in self.models.iter().enumerate() {
             let (sender, receiver) = (&self.pair[side], &self.pair[1 - side]);
-            let all = vec![Status::Success; model.promises.len()];
+            let all = vec![Status::Success; model.expectations.len()];
             assert_eq!(sender.host.statuses(), all);
             assert_eq!(sender.qp.state(), State::ReadyToSend);
             assert_eq!(sender.qp.send_psn(), receiver.qp.receive_psn());
@@ -138,7 +138,8 @@ impl<'a> Schedule<'a> {
         [A, B].map(|each| {
             let end = &self.pair[each];
             let statuses = end.host.statuses();
-            let posted = self.models[each].promises.len() + if each == side { extra } else { 0 };
+            let posted =
+                self.models[each].expectations.len() + if each == side { extra } else { 0 };
             assert_eq!(statuses.len(), posted, "work is stuck");
             if end.qp.state() == State::Error {
                 assert_eq!(end.host.pending_receives(), 0);
@@ -173,17 +174,17 @@ fn a_drain_finishes_what_has_begun_and_holds_the_rest() {
     schedules(200, |schedule| {
         let side = schedule.rng.usize(..2);
         schedule.traffic();
-        let posted = schedule.models[side].promises.len();
+        let posted = schedule.models[side].expectations.len();
         schedule.pair[side].set_state(State::SendDrain);
         schedule.traffic();
         schedule.settle();
 
         let (end, peer) = (&schedule.pair[side], &schedule.pair[1 - side]);
         let done = end.host.done.len();
-        let promised = schedule.models[side].promises[..done].last();
+        let expected = schedule.models[side].expectations[..done].last();
         assert!(done <= posted && !end.qp.is_draining());
         assert_eq!(end.host.events, [Event::Drained]);
-        assert_eq!(peer.host.effects.len(), promised.map_or(0, |p| p.effects));
+        assert_eq!(peer.host.effects.len(), expected.map_or(0, |p| p.effects));
 
         schedule.pair[side].set_state(State::ReadyToSend);
         schedule.finish_cleanly();
@@ -211,18 +212,18 @@ fn bad_work(rng: &mut Rng) -> (Work, Status) {
 }
 
 #[test]
-fn a_bad_request_fails_in_its_turn_and_nothing_after_it_takes_effect() {
+fn a_bad_request_fails_in_order_and_nothing_after_it_takes_effect() {
     schedules(400, |schedule| {
         let side = schedule.rng.usize(..2);
         schedule.traffic();
-        let place = schedule.models[side].promises.len();
+        let place = schedule.models[side].expectations.len();
         let (work, status) = bad_work(schedule.rng);
         schedule.pair[side].post([work, write(0, 300), fetch_add(0, 1), send(1)]);
 
         let failures = schedule.finish_in_error(side, 4);
         let failure = failures[side].unwrap();
         // A responder in error does not repeat a NAK or a reply that was lost.
-        let may_go_unheard = schedule.pair.network.weather != Weather::default()
+        let may_go_unheard = schedule.pair.network.impairments != Impairments::default()
             && matches!(status, Status::RemoteAccess | Status::RemoteInvalidRequest);
         if !(may_go_unheard && failure.1 == Status::RetryExceeded) {
             assert_eq!(failure, (place, status));
@@ -270,7 +271,7 @@ fn no_run_of_state_changes_and_stoppages_costs_a_request() {
 #[test]
 fn whatever_goes_wrong_each_request_completes_once_and_with_a_status_that_fits() {
     schedules(300, |schedule| {
-        schedule.pair.merciful = false;
+        schedule.pair.limits_timeouts = false;
         for side in [A, B] {
             let (rng, end) = (&mut *schedule.rng, &mut schedule.pair[side]);
             let attributes = end.qp.attributes_mut();

@@ -27,7 +27,7 @@ pub fn request_psns(pair: &Pair) -> Vec<u32> {
 }
 
 /// Each ACK and NAK that B has sent.
-pub fn verdicts(pair: &Pair) -> Vec<(u32, Syndrome)> {
+pub fn acks(pair: &Pair) -> Vec<(u32, Syndrome)> {
     (pair.network.sent_by(B).map(|seen| seen.header))
         .filter(|header| header.kind == Kind::Ack)
         .map(|header| (header.psn.get(), header.aeth.syndrome))

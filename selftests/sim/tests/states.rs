@@ -4,7 +4,7 @@
 
 use crate::scenario::*;
 use roce::Status::*;
-use roce::{Event, Incident, State};
+use roce::{Event, Stat, State};
 use sim::work::*;
 use sim::{A, B, US};
 
@@ -52,7 +52,7 @@ fn a_qp_that_is_not_listening_drops_packets() {
         let mut pair = rc();
         pair[B].set_state(state);
         perform(&mut pair, [write(0, 1)]);
-        assert_eq!(pair[B].host.incidents, [Incident::Misdirected; 8]);
+        assert_eq!(pair[B].host.stats, [Stat::Misdirected; 8]);
         assert_eq!(pair.network.sent_by(B).count(), 0);
     }
 }

@@ -5,7 +5,7 @@
 use crate::scenario::*;
 use roce::wire::Transport;
 use roce::Status::*;
-use roce::{Incident, Key, State};
+use roce::{Key, Stat, State};
 use sim::work::*;
 use sim::{Pair, A, B, QKEY};
 
@@ -24,13 +24,13 @@ fn uc_drops_a_broken_message_and_keeps_its_receive() {
 
 #[test]
 fn uc_drops_what_rc_would_refuse_and_goes_on() {
-    use Incident::*;
+    use Stat::*;
     let mut pair = Pair::new(Transport::Uc);
     post_receives(&mut pair, 1, 10);
     let denied = write(0, 600).keyed(Key(0));
     perform(&mut pair, [denied, send(11), send(10), send(1)]);
-    let incidents = [AccessViolation, InvalidRequest, NoReceive];
-    assert_eq!(pair[B].host.incidents, incidents);
+    let stats = [AccessViolation, InvalidRequest, NoReceive];
+    assert_eq!(pair[B].host.stats, stats);
     assert_eq!(pair[B].host.receive_statuses(), [Success]);
     assert_eq!(pair[B].qp.state(), State::ReadyToSend);
 }
@@ -53,13 +53,13 @@ fn a_send_error_stops_sending_but_not_receiving() {
 
 #[test]
 fn ud_drops_a_wrong_qkey_a_long_message_and_one_with_no_receive() {
-    use Incident::*;
+    use Stat::*;
     let mut pair = Pair::new(Transport::Ud);
     let to = pair[B].number;
     post_receives(&mut pair, 1, 50);
     let work = [(QKEY + 1, 10), (QKEY, 11), (QKEY, 10), (QKEY, 10)];
     perform(&mut pair, work.map(|(qkey, len)| datagram(to, qkey, len)));
-    assert_eq!(pair[B].host.incidents, [BadQkey, InvalidRequest, NoReceive]);
+    assert_eq!(pair[B].host.stats, [BadQkey, InvalidRequest, NoReceive]);
     assert_eq!(pair[B].host.receive_statuses(), [Success]);
 }
 
@@ -77,7 +77,7 @@ fn a_datagram_longer_than_the_mtu_completes_unsent() {
     let work = datagram(pair[B].number, QKEY, 257);
     perform(&mut pair, [work]);
     assert_eq!(pair[A].host.statuses(), [Success]);
-    assert_eq!(pair[A].host.incidents, [Incident::OversizedDatagram]);
+    assert_eq!(pair[A].host.stats, [Stat::OversizedDatagram]);
     assert_eq!(request_psns(&pair), []);
 }
 
@@ -86,6 +86,6 @@ fn a_packet_of_another_transport_is_dropped() {
     let mut pair = Pair::new(Transport::Uc);
     pair[B].deliver(first_packet(A, write(0, 1)));
     pair.settle();
-    assert_eq!(pair[B].host.incidents, [Incident::Misdirected]);
+    assert_eq!(pair[B].host.stats, [Stat::Misdirected]);
     assert_eq!(pair[B].host.effects, []);
 }

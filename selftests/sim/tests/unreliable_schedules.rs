@@ -2,13 +2,13 @@
 
 //! Seeded UC and UD traffic: a message may be lost, but never damaged or invented.
 
-use crate::generator::{immediate, length, near_the_wrap, one_in, season, vary};
+use crate::generator::{immediate, length, near_the_wrap, one_in, randomise, vary};
 use fastrand::Rng;
-use roce::wire::{Trailer, Transport};
+use roce::wire::{ImmOrInv, Transport};
 use roce::{Mtu, State, Status};
 use sim::model::Model;
 use sim::work::*;
-use sim::{for_each_seed, Effect, Pair, Weather, A, B, MEMORY, QKEY, US};
+use sim::{for_each_seed, Effect, Impairments, Pair, A, B, MEMORY, QKEY, US};
 
 const MESSAGES: usize = 30;
 
@@ -20,9 +20,9 @@ fn message(rng: &mut Rng, transport: Transport, pair: &Pair, mtu: Mtu, number: u
         _ => write(rng.u64(..1024), length(rng, mtu)),
     };
     let is_write = matches!(work.request.operation, roce::Operation::Write { .. });
-    let plain = immediate(rng) == Trailer::None && work.request.length >= 8 && !is_write;
-    let numbered = Trailer::Immediate((number as u32).to_be_bytes());
-    season(rng, if plain { work } else { work.with(numbered) })
+    let plain = immediate(rng) == ImmOrInv::None && work.request.length >= 8 && !is_write;
+    let numbered = ImmOrInv::Immediate((number as u32).to_be_bytes());
+    randomise(rng, if plain { work } else { work.with(numbered) })
 }
 
 /// Takes A through the send-error state, in which `valid` work is flushed. Gives the statuses due.
@@ -61,7 +61,7 @@ fn schedule(rng: &mut Rng, transport: Transport) {
     assert_eq!(pair[A].host.statuses(), expected);
     assert_eq!(pair[B].qp.state(), State::ReadyToSend);
     assert_eq!(network.sent_by(B).count(), 0);
-    if network.weather == Weather::default() {
+    if network.impairments == Impairments::default() {
         assert!(receiver.deliveries == model.deliveries && receiver.memory == model.memory);
     }
 

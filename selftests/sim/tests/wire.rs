@@ -4,13 +4,13 @@
 
 use crate::scenario::*;
 use roce::wire::icrc::Icrc;
-use roce::wire::{Malformed, Packet, Trailer, Transport};
-use roce::{Incident, Key, Psn, Qpn, Status};
+use roce::wire::{ImmOrInv, Malformed, Packet, Transport};
+use roce::{Key, Psn, Qpn, Stat, Status};
 use sim::work::*;
 use sim::{crc32, for_each_seed, Pair, A, B, KEY, QKEY};
 
 const ADDRESS: u64 = 0x108;
-const IMMEDIATE: Trailer = Trailer::Immediate([0xde, 0xad, 0xbe, 0xef]);
+const IMMEDIATE: ImmOrInv = ImmOrInv::Immediate([0xde, 0xad, 0xbe, 0xef]);
 const IPV4_AND_UDP: usize = 28;
 const IPV6_AND_UDP: usize = 48;
 
@@ -57,7 +57,7 @@ fn rc_packets_match_the_vectors() {
         ("send_3", send(3)),
         ("send_4", send(4)),
         ("send_long", send(513).with(IMMEDIATE).solicited()),
-        ("send_invalidate", send(1).with(Trailer::Invalidate(KEY))),
+        ("send_invalidate", send(1).with(ImmOrInv::Invalidate(KEY))),
         ("write_immediate", write(ADDRESS, 2).with(IMMEDIATE)),
         ("write_long", write(ADDRESS, 513).solicited()),
         ("read_long", read(ADDRESS, 513)),
@@ -116,7 +116,7 @@ fn the_icrc_covers_all_but_the_variant_fields() {
 }
 
 #[test]
-fn one_header_verifies_each_segment_of_an_aggregate() {
+fn one_header_verifies_each_segment_of_a_gso_buffer() {
     let segments = &vectors("write_long")[..3];
     let (headers, mut icrc) = (&segments[0][..IPV4_AND_UDP], Icrc::new(crc32));
     assert!(segments
@@ -162,7 +162,7 @@ fn another_partition_is_dropped() {
     packet[3] = 0x01;
     pair[B].deliver(packet);
     pair.settle();
-    assert_eq!(pair[B].host.incidents, [Incident::BadPkey]);
+    assert_eq!(pair[B].host.stats, [Stat::BadPkey]);
     assert!(pair.network.capture.is_empty());
 }
 
@@ -187,15 +187,15 @@ fn malformed_packets_are_told_apart() {
 }
 
 #[test]
-fn a_burst_ends_where_the_packet_length_changes() {
-    let bursts = |work: Work| {
+fn a_batch_ends_where_the_packet_length_changes() {
+    let batches = |work: Work| {
         let mut pair = rc();
         post_receives(&mut pair, 1, 2048);
         perform(&mut pair, [work]);
-        [A, B].map(|side| pair[side].host.nic.bursts.clone())
+        [A, B].map(|side| pair[side].host.nic.batches.clone())
     };
-    assert_eq!(bursts(send(1025)), [vec![5], vec![1]]);
-    assert_eq!(bursts(send(1024).with(IMMEDIATE))[A], [3, 1]);
-    assert_eq!(bursts(write(0, 1280))[A], [2, 3]);
-    assert_eq!(bursts(read(0, 1280))[B], [2, 2, 1]);
+    assert_eq!(batches(send(1025)), [vec![5], vec![1]]);
+    assert_eq!(batches(send(1024).with(IMMEDIATE))[A], [3, 1]);
+    assert_eq!(batches(write(0, 1280))[A], [2, 3]);
+    assert_eq!(batches(read(0, 1280))[B], [2, 2, 1]);
 }

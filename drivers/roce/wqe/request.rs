@@ -3,24 +3,24 @@
 //! Work requests and their outcomes, as the transport sees them. Identifiers, signalling and
 //! scatter lists stay with the host.
 
-use crate::wire::{Atomic, Flush, Trailer};
-use crate::{Key, Mtu, Qpn};
+use crate::units::{Key, Mtu, Qpn};
+use crate::wire::{Atomic, Flush, ImmOrInv};
 
 /// What a request on the send queue asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
 pub enum Operation {
-    Send(Trailer),
+    Send(ImmOrInv),
     /// A SEND on a UD QP.
     Datagram {
         destination: Qpn,
         qkey: u32,
-        trailer: Trailer,
+        trailer: ImmOrInv,
     },
     Write {
         address: u64,
         key: Key,
-        trailer: Trailer,
+        trailer: ImmOrInv,
     },
     Read {
         address: u64,
@@ -40,9 +40,10 @@ pub enum Operation {
         key: Key,
         flush: Flush,
     },
-    /// Work that sends nothing, such as binding a window: see [`crate::Memory::execute_local`].
+    /// Work that sends nothing, such as binding a window: see
+    /// [`Memory::execute_local`](crate::host::Memory::execute_local).
     Local,
-    /// An entry that the host could not accept. It fails when its turn comes.
+    /// An entry that the host could not accept. It fails after those before it have completed.
     Invalid(Status),
 }
 
@@ -53,7 +54,8 @@ pub struct Request {
     pub operation: Operation,
     /// The length of the message, or of the range to flush.
     pub length: u32,
-    /// Whether it waits for earlier READs and atomics; local work waits for everything.
+    /// Whether it waits for earlier READs and atomics. A fenced local request waits for all earlier
+    /// requests. These are the fences of IBA 10.8.3.3 and 10.6.5.1.
     pub fence: bool,
     /// Whether the receiver gets a solicited event.
     pub solicited: bool,
@@ -70,13 +72,19 @@ impl Request {
         )
     }
 
+    /// Whether it is a SEND or WRITE with no fence, so that only the window can delay it.
+    #[inline]
+    pub(crate) fn is_unfenced_data(&self) -> bool {
+        !self.fence && matches!(self.operation, Operation::Send(_) | Operation::Write { .. })
+    }
+
     /// Whether its last packet asks for an event. Only a message that uses a receive can.
     #[inline]
     pub(crate) fn is_solicited(&self) -> bool {
         let is_silent = matches!(
             self.operation,
             Operation::Write {
-                trailer: Trailer::None,
+                trailer: ImmOrInv::None,
                 ..
             }
         );
@@ -95,7 +103,7 @@ impl Request {
     }
 }
 
-/// How a piece of work ended, numbered as in the verbs ABI.
+/// How a piece of work ended, numbered as the kernel's `enum ib_wc_status` is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[allow(missing_docs)]
 pub enum Status {
@@ -126,7 +134,7 @@ pub struct Received {
     /// Whether the sender asked for an event.
     pub solicited: bool,
     /// The immediate data, or the key that was invalidated.
-    pub trailer: Trailer,
+    pub trailer: ImmOrInv,
     /// The QP that sent it.
     pub source: Qpn,
 }

@@ -1,38 +1,24 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The quick ways: requests that share a burst or an ACK, and packets that are taken as one.
+//! Messages that share a GSO buffer or an ACK, and received packets that are merged.
 
 use crate::scenario::*;
-use roce::wire::{Syndrome, Trailer, Transport};
+use roce::wire::{ImmOrInv, Syndrome, Transport};
+use roce::State;
 use roce::Status::*;
-use roce::{Mtu, State};
 use sim::work::*;
-use sim::{Pair, A, B, MEMORY, US};
-
-fn with_convoys(transport: Transport) -> Pair {
-    let mut pair = Pair::new(transport);
-    pair[A].host.nic.max_followers = 63;
-    pair
-}
-
-fn on_one_device() -> Pair {
-    let mut pair = rc();
-    for side in [A, B] {
-        pair[side].host.nic.directness = 1.0;
-    }
-    pair
-}
+use sim::{Pair, A, B, US};
 
 #[test]
-fn like_messages_share_a_burst_and_keep_their_own_contents() {
+fn like_messages_share_a_batch_and_keep_their_own_contents() {
     for transport in [Transport::Rc, Transport::Uc] {
-        let mut pair = with_convoys(transport);
+        let mut pair = Pair::new(transport);
         post_receives(&mut pair, 70, 0);
-        let trailer = |nth| Trailer::Immediate([nth; 4]);
+        let trailer = |nth| ImmOrInv::Immediate([nth; 4]);
         let work = |nth| write(u64::from(nth), 1).carrying(&[nth]).with(trailer(nth));
         perform(&mut pair, (0..70).map(work));
 
-        assert_eq!(pair[A].host.nic.bursts, [64, 6]);
+        assert_eq!(pair[A].host.nic.batches, [64, 6]);
         assert_eq!(pair[A].host.statuses(), [Success; 70]);
         assert_eq!(pair[B].host.memory[..70], Vec::from_iter(0..70));
         let trailers = pair[B].host.deliveries.iter().map(|d| d.received.trailer);
@@ -41,29 +27,29 @@ fn like_messages_share_a_burst_and_keep_their_own_contents() {
 }
 
 #[test]
-fn a_burst_ends_after_a_shorter_request_and_before_a_longer_or_fenced_one() {
-    for (other, bursts) in [
+fn a_batch_ends_after_a_shorter_request_and_before_a_longer_or_fenced_one() {
+    for (other, batches) in [
         (write(0, 7), &[4][..]),
         (send(24), &[4]),
         (write(0, 4), &[3, 1]),
         (write(0, 8).fenced(), &[2, 2]),
         (write(0, 9), &[2, 2]),
-        (read(0, 8), &[2, 1, 1]),
+        (read(0, 8), &[3, 1]),
     ] {
-        let mut pair = with_convoys(Transport::Rc);
+        let mut pair = rc();
         post_receives(&mut pair, 1, 24);
         perform(&mut pair, [write(0, 8), write(8, 8), other, write(8, 8)]);
-        assert_eq!(pair[A].host.nic.bursts, bursts);
+        assert_eq!(pair[A].host.nic.batches, batches);
         assert_eq!(pair[A].host.statuses(), [Success; 4]);
     }
 }
 
 #[test]
-fn reads_share_a_burst_up_to_their_limit() {
-    let mut pair = with_convoys(Transport::Rc);
+fn reads_share_a_batch_up_to_their_limit() {
+    let mut pair = rc();
     pair[A].post(vec![read(0, 300); 5]);
     pair.run_for(US);
-    assert_eq!(pair[A].host.nic.bursts, [4]);
+    assert_eq!(pair[A].host.nic.batches, [4]);
     assert_eq!(request_psns(&pair), [0, 2, 4, 6]);
     pair.settle();
     assert_eq!(pair[A].host.statuses(), [Success; 5]);
@@ -72,18 +58,18 @@ fn reads_share_a_burst_up_to_their_limit() {
 #[test]
 fn long_messages_leave_it_to_the_last_to_ask_for_an_ack() {
     let mut pair = rc();
-    pair[B].batch = 1;
+    pair[B].rx_budget = 1;
     perform(&mut pair, vec![write(0, 512); 3]);
-    assert_eq!(verdicts(&pair), [(5, Syndrome::Ack)]);
+    assert_eq!(acks(&pair), [(5, Syndrome::Ack)]);
 }
 
 #[test]
 fn short_messages_leave_it_to_the_last_even_across_local_requests() {
     let mut pair = rc();
-    pair[B].batch = 1;
+    pair[B].rx_budget = 1;
     let work = [local(), write(0, 8)];
     perform(&mut pair, work.into_iter().cycle().take(7));
-    assert_eq!(verdicts(&pair), [(2, Syndrome::Ack)]);
+    assert_eq!(acks(&pair), [(2, Syndrome::Ack)]);
     assert_eq!(pair[A].host.statuses(), [Success; 7]);
 }
 
@@ -114,9 +100,10 @@ fn a_message_asks_for_its_ack_after_all_if_a_local_request_fails() {
 #[test]
 fn a_link_that_takes_one_packet_at_a_time_causes_one_repeat() {
     let mut pair = rc();
+    pair[A].host.nic.limits.packets = 1;
     pair[A].post(vec![write(0, 8); 4]);
     for _ in 0..1000 {
-        pair[A].host.nic.bursts_left.get_or_insert(1);
+        pair[A].host.nic.batches_left.get_or_insert(1);
         pair.run_for(US);
     }
     assert_eq!(request_psns(&pair), [0, 0, 1, 2, 3]);
@@ -136,8 +123,8 @@ fn a_message_asks_for_its_ack_after_all_if_the_next_cannot_go() {
 fn a_message_gets_its_ack_if_the_next_fails_part_of_the_way() {
     let mut pair = rc();
     pair[A].qp.attributes_mut().timeout = 0;
-    (pair[A].host.nic.max_packets, pair[A].host.nic.joins) = (3, true);
-    pair[A].host.nic.bursts_left = Some(1);
+    pair[A].host.nic.limits.packets = 3;
+    pair[A].host.nic.batches_left = Some(1);
     post_receives(&mut pair, 2, 1024);
     pair[A].post([send(512), send(1024)]);
     pair.run_for(US);
@@ -147,12 +134,12 @@ fn a_message_gets_its_ack_if_the_next_fails_part_of_the_way() {
 }
 
 #[test]
-fn long_sends_fill_each_burst() {
+fn long_sends_fill_each_batch() {
     let mut pair = rc();
-    (pair[A].host.nic.max_packets, pair[A].host.nic.joins) = (5, true);
+    pair[A].host.nic.limits.packets = 5;
     post_receives(&mut pair, 3, 6 * 256);
     perform(&mut pair, vec![send(6 * 256); 3]);
-    assert_eq!(pair[A].host.nic.bursts, [5, 5, 5, 3]);
+    assert_eq!(pair[A].host.nic.batches, [5, 5, 5, 3]);
     for delivery in &pair[B].host.deliveries {
         assert_eq!(delivery.data, pattern(0, 6 * 256));
     }
@@ -160,27 +147,26 @@ fn long_sends_fill_each_burst() {
 }
 
 #[test]
-fn the_end_of_one_read_response_shares_a_burst_with_the_start_of_the_next() {
+fn the_end_of_one_read_response_shares_a_batch_with_the_start_of_the_next() {
     let mut pair = rc();
-    pair[B].host.nic.joins = true;
     perform(&mut pair, vec![read(0, 6 * 256); 2]);
-    assert_eq!(pair[B].host.nic.bursts, [2, 3, 3, 3, 1]);
+    assert_eq!(pair[B].host.nic.batches, [2, 3, 3, 3, 1]);
     assert_eq!(pair[A].host.done[1].buffer, pair[B].host.memory[..6 * 256]);
 }
 
 #[test]
-fn a_run_of_middle_packets_stops_at_a_gap() {
+fn merging_middle_packets_stops_at_a_gap() {
     let mut pair = rc();
-    pair[B].longest_run = 64;
+    pair[B].max_merged = 64;
     pair.network.lose_once(|h| h.psn.get() == 4);
     perform(&mut pair, [write(0, 10 * 256)]);
-    assert_eq!(pair[B].runs, [3, 5]);
+    assert_eq!(pair[B].merged, [3, 5]);
     assert_eq!(pair[B].host.memory[..2560], pattern(0, 2560));
 }
 
 #[test]
-fn a_follower_with_a_bad_key_fails_in_its_own_turn() {
-    let mut pair = with_convoys(Transport::Rc);
+fn a_bad_key_in_a_batch_fails_only_its_own_request() {
+    let mut pair = rc();
     perform(
         &mut pair,
         [write(0, 1), write(0, 1), write(0, 1).denied(), write(0, 1)],
@@ -194,7 +180,7 @@ fn a_follower_with_a_bad_key_fails_in_its_own_turn() {
 
 #[test]
 fn a_retry_during_a_drain_takes_no_new_request_along() {
-    let mut pair = with_convoys(Transport::Rc);
+    let mut pair = rc();
     pair.network.lose_once(|_| true);
     pair[A].post([write(0, 1)]);
     pair.run_for(US);
@@ -204,40 +190,42 @@ fn a_retry_during_a_drain_takes_no_new_request_along() {
 }
 
 #[test]
-fn a_whole_train_takes_as_many_psns_as_its_packets_would() {
-    let mut pair = on_one_device();
-    perform(&mut pair, [write(0, 1000)]);
-    perform(&mut pair, [read(0, 1000)]);
-    assert_eq!(pair[A].host.nic.wholes, [4, 1]);
-    assert_eq!(pair[B].host.nic.wholes, [1, 4]);
-    assert_eq!(pair[B].qp.receive_psn().get(), 8);
-    assert_eq!(pair[A].host.done[1].buffer, pattern(0, 1000));
+fn whole_messages_of_several_packets_share_a_batch() {
+    let mut pair = rc();
+    post_receives(&mut pair, 4, 768);
+    let lengths = [512, 256, 768, 300];
+    perform(
+        &mut pair,
+        lengths.map(|length| send(length).carrying(&pattern(length.into(), length))),
+    );
+    assert_eq!(pair[A].host.nic.batches, [8]);
+    let received = pair[B].host.deliveries.iter().map(|d| d.data.clone());
+    assert!(received.eq(lengths.map(|length| pattern(length.into(), length))));
 }
 
 #[test]
-fn a_message_longer_than_the_window_goes_as_several_whole_trains() {
-    let mut pair = on_one_device();
-    post_receives(&mut pair, 1, MEMORY);
-    perform(&mut pair, [send(MEMORY)]);
-    assert_eq!(pair[A].host.nic.wholes, [240, 144]);
-    assert_eq!(verdicts(&pair), [239, 383].map(|psn| (psn, Syndrome::Ack)));
-    assert_eq!(pair[B].host.deliveries[0].data, pattern(0, MEMORY));
+fn packets_that_were_pushed_and_not_flushed_are_offered_again() {
+    let mut pair = rc();
+    pair[A].host.nic.low_memory = 1.0;
+    post_receives(&mut pair, 2, 512);
+    perform(&mut pair, vec![send(512); 2]);
+    assert_eq!(pair[A].host.nic.batches, [1; 4]);
+    assert_eq!(request_psns(&pair), [0, 1, 2, 3]);
+    assert_eq!(pair[A].host.statuses(), [Success; 2]);
 }
 
 #[test]
-fn a_whole_train_does_not_hide_a_difference_of_mtu() {
-    let mut pair = on_one_device();
-    pair[B].qp.attributes_mut().mtu = Mtu::B512;
-    perform(&mut pair, [write(0, 400)]);
-    assert_eq!(pair[A].host.statuses(), [RemoteInvalidRequest]);
+fn a_batch_holds_at_most_two_replies() {
+    let mut pair = rc();
+    perform(&mut pair, vec![read(0, 8); 3]);
+    assert_eq!(pair[B].host.nic.batches, [2, 1]);
+    assert_eq!(pair[A].host.statuses(), [Success; 3]);
 }
 
 #[test]
-fn a_train_for_an_absent_page_goes_as_packets() {
-    let mut pair = on_one_device();
-    pair[B].host.pager.absence = 1.0;
-    perform(&mut pair, [write(0, 600)]);
-    assert_eq!(pair[A].host.nic.wholes, []);
-    assert_eq!(request_psns(&pair), [0, 1, 2]);
-    assert_eq!(pair[B].host.memory[..600], pattern(0, 600));
+fn each_datagram_has_its_own_batch() {
+    let mut pair = Pair::new(Transport::Ud);
+    let work = datagram(pair[B].number, 0, 8);
+    perform(&mut pair, vec![work; 3]);
+    assert_eq!(pair[A].host.nic.batches, [1; 3]);
 }

@@ -1,0 +1,281 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A queue pair: its states, and the way from a packet or a doorbell to the part that handles it.
+
+use super::context::{Context, Fatal, Progress, Shared, Stalled};
+use super::replies::Reply;
+use super::responder::Responder;
+use super::send_state::SendState;
+use super::{completer, datagram, requester};
+use crate::attributes::{Attributes, State};
+use crate::congestion::TxBackoff;
+use crate::host::{Event, Host, Stat};
+use crate::units::{Instant, Psn, Qpn};
+use crate::wire::{Kind, Packet, PacketRun, Transport, GRH_LEN};
+use crate::wqe::{Received, Status};
+use core::ops::DerefMut;
+
+/// A queue pair. `R` is the storage for its replies to READs and atomics.
+///
+/// # Examples
+///
+/// ```
+/// use roce::wire::Transport;
+/// use roce::{Mtu, Psn, Qp, Qpn, Reply, State};
+///
+/// let mut qp = Qp::new(Transport::Rc, Qpn::new(0x11));
+/// qp.set_state(State::Init);
+///
+/// qp.attributes_mut().peer = Qpn::new(0x12);
+/// qp.attributes_mut().mtu = Mtu::B1024;
+/// qp.set_receive_psn(Psn::new(100));
+/// qp.set_reply_slots(vec![Reply::default(); 4]);
+/// qp.set_state(State::ReadyToReceive);
+///
+/// qp.set_send_psn(Psn::new(200));
+/// qp.set_state(State::ReadyToSend);
+/// assert!(!qp.is_sending() && qp.deadline().is_none());
+/// ```
+pub struct Qp<R> {
+    shared: Shared,
+    state: State,
+    /// Whether the event that belongs to this state has been raised.
+    has_raised_event: bool,
+    send: SendState,
+    responder: Responder<R>,
+}
+
+impl<R: DerefMut<Target = [Reply]> + Default> Qp<R> {
+    /// A QP in the reset state.
+    pub fn new(transport: Transport, number: Qpn) -> Self {
+        Self {
+            shared: Shared {
+                transport,
+                number,
+                attributes: Attributes::default(),
+                backoff: TxBackoff::default(),
+            },
+            state: State::Reset,
+            has_raised_event: false,
+            send: SendState::default(),
+            responder: Responder::default(),
+        }
+    }
+
+    /// The present state.
+    pub fn state(&self) -> State {
+        self.state
+    }
+
+    /// Moves to `state`; which moves are legal is for the caller to check. Run the QP afterwards.
+    /// A reset forgets all work without completing it, so the host must empty its queues too.
+    pub fn set_state(&mut self, state: State) {
+        if state == State::Reset {
+            *self = Self::new(self.shared.transport, self.shared.number);
+        } else if state != self.state {
+            if matches!(state, State::SendError | State::Error) {
+                self.send = SendState::new(self.send.table.next_psn());
+            }
+            self.state = state;
+            self.has_raised_event = false;
+        }
+    }
+
+    /// The settings.
+    pub fn attributes(&self) -> &Attributes {
+        &self.shared.attributes
+    }
+
+    /// The settings, to change.
+    pub fn attributes_mut(&mut self) -> &mut Attributes {
+        &mut self.shared.attributes
+    }
+
+    /// The PSN of the next new request packet.
+    pub fn send_psn(&self) -> Psn {
+        self.send.table.next_psn()
+    }
+
+    /// Sets the first PSN to send.
+    pub fn set_send_psn(&mut self, psn: Psn) {
+        self.send = SendState::new(psn);
+    }
+
+    /// The PSN that the responder expects.
+    pub fn receive_psn(&self) -> Psn {
+        self.responder.expected()
+    }
+
+    /// Sets the first PSN to expect.
+    pub fn set_receive_psn(&mut self, psn: Psn) {
+        self.responder.expect(psn);
+    }
+
+    /// Gives the responder one slot for each READ or atomic that the peer may have outstanding.
+    pub fn set_reply_slots(&mut self, slots: R) {
+        self.responder.set_reply_slots(slots);
+    }
+
+    /// Whether the send queue is draining and has not finished.
+    pub fn is_draining(&self) -> bool {
+        self.state == State::SendDrain && !self.send.table.is_empty()
+    }
+
+    /// When to run the QP again if nothing else happens first.
+    pub fn deadline(&self) -> Option<Instant> {
+        match (
+            self.send.recovery.deadline(),
+            self.shared.backoff.deadline(),
+        ) {
+            (Some(a), Some(b)) => Some(a.min(b)),
+            (a, b) => a.or(b),
+        }
+    }
+
+    /// Handles a packet whose ICRC and addresses have been checked; `grh` is what a UD receive
+    /// gets in front of the payload. Nothing is sent until the QP is run, so one ACK can answer
+    /// a whole batch.
+    pub fn receive<H: Host>(
+        &mut self,
+        host: &mut H,
+        now: Instant,
+        packet: &Packet<'_>,
+        grh: impl FnOnce() -> [u8; GRH_LEN],
+    ) -> Result<(), Stalled> {
+        let header = &packet.header;
+        let listening = match self.state {
+            State::Reset | State::Init | State::Error => false,
+            State::ReadyToReceive | State::SendError => !header.kind.is_response(),
+            State::ReadyToSend | State::SendDrain => true,
+        };
+        if header.foreign_pkey {
+            host.note(Stat::BadPkey);
+            return Ok(());
+        }
+        if !listening || header.transport != self.shared.transport {
+            host.note(Stat::Misdirected);
+            return Ok(());
+        }
+        if self.state == State::ReadyToReceive && header.transport != Transport::Ud {
+            self.raise_once(host, Event::Established);
+        }
+
+        let qp = &mut self.shared;
+        let context = &mut Context { qp, host, now };
+        let outcome = if header.transport == Transport::Ud {
+            datagram::receive(context, packet, grh)
+        } else if header.kind.is_response() {
+            completer::receive(&mut self.send, context, packet)
+        } else {
+            self.responder.receive(context, packet)
+        };
+        if outcome?.is_err() {
+            self.set_state(State::Error);
+        }
+        Ok(())
+    }
+
+    /// Whether `packet` is the part of a message that the QP is waiting for.
+    #[inline]
+    pub fn is_next(&self, packet: &Packet<'_>) -> bool {
+        match packet.header.kind {
+            Kind::Send | Kind::Write => packet.header.psn == self.responder.expected(),
+            Kind::ReadResponse => packet.header.psn == self.send.table.unacked(),
+            _ => false,
+        }
+    }
+
+    /// Receives a whole run from a QP of the same device, without making packets of it, and returns
+    /// whether it did. Only a run that is next in order is accepted, so send a refused one as
+    /// packets. The host is asked to store its payload as [`Data::Lent`](crate::Data::Lent).
+    pub fn receive_loopback<H: Host>(
+        &mut self,
+        host: &mut H,
+        now: Instant,
+        run: &PacketRun,
+    ) -> bool {
+        let packet = run.as_packet();
+        let is_next = matches!(packet.header.kind, Kind::Read | Kind::Ack) || self.is_next(&packet);
+        let is_same_mtu = packet.length() == 0 || run.mtu == self.shared.attributes.mtu;
+        is_next
+            && is_same_mtu
+            && packet.header.transport != Transport::Ud
+            && (self.receive(host, now, &packet, || [0; GRH_LEN])).is_ok()
+    }
+
+    /// Whether it has requests under way.
+    pub fn is_sending(&self) -> bool {
+        !self.send.table.is_empty()
+    }
+
+    /// Sends what is due: responses, then requests, up to `budget` packets of each. In an error
+    /// state it flushes the queues instead.
+    pub fn run<H: Host>(&mut self, host: &mut H, now: Instant, budget: u32) -> Progress {
+        self.shared.backoff.expire(now);
+        let mut progress = Progress::Idle;
+
+        if !matches!(self.state, State::Reset | State::Init | State::Error) {
+            let qp = &mut self.shared;
+            match self.responder.run(&mut Context { qp, host, now }, budget) {
+                Ok(responder) => progress = responder,
+                Err(Fatal) => self.set_state(State::Error),
+            }
+        }
+        if matches!(self.state, State::ReadyToSend | State::SendDrain) {
+            let draining = self.state == State::SendDrain;
+            let qp = &mut self.shared;
+            let context = &mut Context { qp, host, now };
+            match requester::run(&mut self.send, context, draining, budget) {
+                Ok(requester) => progress = progress.max(requester),
+                Err(Fatal) if context.is_reliable() => self.set_state(State::Error),
+                Err(Fatal) => self.set_state(State::SendError),
+            }
+        }
+
+        match self.state {
+            State::SendDrain if self.send.table.is_empty() => {
+                if self.shared.attributes.notify_drained {
+                    self.raise_once(host, Event::Drained);
+                }
+                progress
+            }
+            State::SendError => progress.max(flush_requests(host, budget)),
+            State::Error => flush_requests(host, budget).max(self.flush_receives(host, budget)),
+            _ => progress,
+        }
+    }
+
+    fn raise_once(&mut self, host: &mut impl Host, event: Event) {
+        if !core::mem::replace(&mut self.has_raised_event, true) {
+            host.raise(event);
+        }
+    }
+
+    fn flush_receives(&mut self, host: &mut impl Host, budget: u32) -> Progress {
+        let flushed = Received::failed(Status::Flushed);
+        if host.shares_receives() {
+            if host.holds_receive() {
+                host.complete_receive(&flushed);
+            }
+            self.raise_once(host, Event::LastReceive);
+            return Progress::Idle;
+        }
+        for _ in 0..budget {
+            if host.claim_receive().is_none() {
+                return Progress::Idle;
+            }
+            host.complete_receive(&flushed);
+        }
+        Progress::More
+    }
+}
+
+fn flush_requests(host: &mut impl Host, budget: u32) -> Progress {
+    for _ in 0..budget {
+        if host.request(0).is_none() {
+            return Progress::Idle;
+        }
+        host.complete_request(Status::Flushed);
+    }
+    Progress::More
+}
