@@ -1,39 +1,39 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Address handles, which a send entry names by the kernel's number for them.
+//! Address handles. A send entry names one by the kernel's number for it.
 
 use crate::abi::CreateAhResponse;
-use crate::command::Message;
-use crate::error::{check, pointer};
-use crate::object::{self, Home, Object};
+use crate::allocation::Allocator;
+use crate::command::{execute, Message};
+use crate::error::pointer;
+use crate::object::{self, Object};
 use crate::sys::*;
 use core::ffi::c_int;
 
-struct Ah {
-    number: u32,
+pub(crate) struct Ah {
+    pub(crate) number: u32,
 }
 
-impl Object for Ah {
+// SAFETY: An `ibv_ah` is plain data, and only `create` makes one.
+unsafe impl Object for Ah {
+    type Public = ibv_ah;
     type Core = ibv_ah;
 }
 
-pub(crate) unsafe fn number(ah: *mut ibv_ah) -> u32 {
-    // SAFETY: By the contract.
-    unsafe { object::state::<Ah>(ah) }.number
-}
-
+/// `ibv_create_ah`.
 pub(crate) unsafe extern "C" fn create(pd: *mut ibv_pd, attr: *mut ibv_ah_attr) -> *mut ibv_ah {
-    let mut response = Message::<_, CreateAhResponse>::blank();
+    let mut response = Message::<_, CreateAhResponse>::zeroed();
     let init = |ah| {
-        // SAFETY: By the contract, and the response has that size.
-        check(unsafe { ibv_cmd_create_ah(pd, ah, attr, response.start(), response.size()) })?;
+        // SAFETY: `ibv_create_ah` passes a live PD and a readable `attr`, and `ah` is the new core.
+        unsafe { execute!(ibv_cmd_create_ah(pd, ah, attr), response) }?;
         let number = response.driver.number;
         Ok(Ah { number })
     };
-    pointer(|| object::create(Home::default(), init))
+    pointer(|| object::create(Allocator::default(), init))
 }
 
+/// `ibv_destroy_ah`.
 pub(crate) unsafe extern "C" fn destroy(ah: *mut ibv_ah) -> c_int {
-    // SAFETY: By the contract.
-    unsafe { object::destroy::<Ah>(ah, ibv_cmd_destroy_ah(ah)) }
+    // SAFETY: `ibv_destroy_ah` calls the provider of a live AH that the program has finished with.
+    unsafe { object::destroy::<Ah, _>(ah, ibv_cmd_destroy_ah) }
 }

@@ -1,195 +1,155 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Making and changing completion queues.
+//! Creating, changing and destroying completion queues.
+
+mod poll;
+mod state;
+
+pub(crate) use poll::{poll_cq, polled};
+pub(crate) use state::Cq;
 
 use crate::abi::{CreateCqRequest, MapInfo};
-use crate::command::{plain, Message};
-use crate::domain::{self, Resource};
-use crate::error::{self, check, pointer, require, status, Result};
-use crate::lock::Lock;
+use crate::allocation::Allocator;
+use crate::command::{core_only, execute, Message};
+use crate::error::{self, pointer, require, status, Result};
+use crate::handle::Handle;
+use crate::lock::Locking;
 use crate::mapping::Mapping;
-use crate::object::{self, Home, Object};
-use crate::poll;
+use crate::object::{self, Context, Ref};
+use crate::pd::{Pd, Resource};
 use crate::sys::*;
 use core::ffi::c_int;
-use roxidedv::{Completion, CompletionQueue, RawRing};
+use core::ptr::null_mut;
+use roxidedv::CompletionQueue;
 
-const FIELDS: u32 = IBV_WC_STANDARD_FLAGS
+const WC_FLAGS: u32 = IBV_WC_STANDARD_FLAGS
     | IBV_WC_EX_WITH_COMPLETION_TIMESTAMP
     | IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK;
+const CREATE_FLAGS: u32 = IBV_CREATE_CQ_ATTR_SINGLE_THREADED | IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN;
 
-pub(crate) struct Cq(Lock<Poller>);
-
-impl Object for Cq {
-    type Core = verbs_cq;
+fn map(context: Context<'_>, info: MapInfo) -> Result<CompletionQueue<Mapping>> {
+    Ok(CompletionQueue::new(Mapping::new(context, info)?)?)
 }
 
-pub(crate) struct Poller {
-    /// An error if a resize made a ring that could not be mapped. Another resize can recover it.
-    queue: Result<CompletionQueue<Mapping>>,
-    /// Whether the program has the ring's addresses, and may poll it too.
-    is_exposed: bool,
-    /// What the `ibv_wc_read_*` functions report.
-    pub(crate) current: Completion,
-}
-
-impl Poller {
-    #[inline]
-    pub(crate) fn queue(&mut self) -> Result<&mut CompletionQueue<Mapping>> {
-        let queue = self.queue.as_mut().map_err(|error| *error)?;
-        if self.is_exposed {
-            queue.resume();
-        }
-        Ok(queue)
+/// Checks the attributes that the provider acts on. The kernel checks the rest.
+///
+/// # Safety
+///
+/// `attr` must be as `ibv_create_cq_ex` requires.
+unsafe fn read_attr(
+    context: Context<'_>,
+    attr: *const ibv_cq_init_attr_ex,
+) -> Result<(Allocator, Locking)> {
+    // SAFETY: Every version of the structure has `wc_flags`.
+    let wc_flags = unsafe { (*attr).wc_flags };
+    require(wc_flags & !u64::from(WC_FLAGS) == 0, error::EOPNOTSUPP)?;
+    // SAFETY: Every version of the structure has `comp_mask`.
+    let mask = unsafe { (*attr).comp_mask };
+    let (mut allocator, mut locking) = Default::default();
+    if mask & IBV_CQ_INIT_ATTR_MASK_PD != 0 {
+        // SAFETY: The mask names `parent_domain`.
+        let pd = unsafe { (*attr).parent_domain };
+        // SAFETY: The program names a live domain, or none.
+        let pd = context.own::<Pd>(unsafe { Handle::from_nullable(pd) })?;
+        require(pd.is_parent_domain(), error::EINVAL)?;
+        (allocator, locking) = (pd.allocator(Resource::Cq), pd.locking());
     }
-
-    /// Drops a QP's completions, unless the program may be reading the ring itself.
-    pub(crate) fn discard(&mut self, qp: u32) {
-        if let (Ok(queue), false) = (&mut self.queue, self.is_exposed) {
-            queue.discard(qp);
+    if mask & IBV_CQ_INIT_ATTR_MASK_FLAGS != 0 {
+        // SAFETY: The mask names `flags`.
+        let flags = unsafe { (*attr).flags };
+        require(flags & !CREATE_FLAGS == 0, error::EOPNOTSUPP)?;
+        if flags & IBV_CREATE_CQ_ATTR_SINGLE_THREADED != 0 {
+            // SAFETY: The flag is the program's promise to use the CQ from one thread, and no verb
+            // locks a CQ while it has a reference to its state.
+            locking = unsafe { Locking::single_threaded() };
         }
     }
-
-    pub(crate) fn expose(&mut self) -> Result<RawRing> {
-        let ring = self.queue()?.raw();
-        self.is_exposed = true;
-        Ok(ring)
-    }
+    Ok((allocator, locking))
 }
 
-/// `cq` is an `ibv_cq` or an `ibv_cq_ex`.
-pub(crate) unsafe fn poller<'a>(cq: *mut impl Sized) -> &'a Lock<Poller> {
-    // SAFETY: By the contract.
-    &unsafe { object::state::<Cq>(cq) }.0
-}
-
-unsafe fn map(context: *mut ibv_context, info: MapInfo) -> Result<CompletionQueue<Mapping>> {
-    // SAFETY: By the contract.
-    Ok(CompletionQueue::new(unsafe {
-        Mapping::new(context, info)
-    }?)?)
-}
-
-/// Checks what `attr` asks of the provider, as against the kernel.
-unsafe fn home(context: *mut ibv_context, attr: *const ibv_cq_init_attr_ex) -> Result<Home> {
-    const FLAGS: u32 = IBV_CREATE_CQ_ATTR_SINGLE_THREADED | IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN;
-
-    // SAFETY: By the contract. Only the fields that the mask names are read.
-    unsafe {
-        let mut home = Home::default();
-        require(
-            (*attr).wc_flags & !u64::from(FIELDS) == 0,
-            error::EOPNOTSUPP,
-        )?;
-        if (*attr).comp_mask & IBV_CQ_INIT_ATTR_MASK_PD != 0 {
-            let pd = (*attr).parent_domain;
-            domain::check_owner(context, pd)?;
-            require(domain::is_parent(pd), error::EINVAL)?;
-            home = domain::home(pd, Resource::Cq);
-        }
-        if (*attr).comp_mask & IBV_CQ_INIT_ATTR_MASK_FLAGS != 0 {
-            require((*attr).flags & !FLAGS == 0, error::EOPNOTSUPP)?;
-            home.is_single_threaded |= (*attr).flags & IBV_CREATE_CQ_ATTR_SINGLE_THREADED != 0;
-        }
-        Ok(home)
-    }
-}
-
-/// Makes a CQ, which then needs `verbs_init_cq`. `flags` are the extension's.
+/// Makes a CQ, which then needs `verbs_init_cq`. `flags` are those of `roxidedv_create_cq`.
+///
+/// # Safety
+///
+/// `attr` must be as `ibv_create_cq_ex` requires.
 pub(crate) unsafe fn new(
-    context: *mut ibv_context,
+    context: Context<'_>,
     attr: *const ibv_cq_init_attr_ex,
     flags: u32,
-) -> Result<*mut ibv_cq_ex> {
-    // SAFETY: By the contract.
-    let home = unsafe { home(context, attr) }?;
-    let is_single_threaded = home.is_single_threaded;
+) -> Result<*mut ibv_cq> {
+    // SAFETY: `read_attr` requires of `attr` what this function does.
+    let (allocator, locking) = unsafe { read_attr(context, attr) }?;
     let mut command = Message::new(CreateCqRequest { flags, reserved: 0 });
-    let mut response = Message::<_, MapInfo>::blank();
-    // SAFETY: By the contract, the buffers have these sizes, and the user answers for the threads.
-    let init = |cq: *mut verbs_cq| unsafe {
-        check(ibv_cmd_create_cq_ex(
-            context,
-            attr,
-            cq,
-            command.start(),
-            command.size(),
-            response.start(),
-            response.size(),
-            0,
-        ))?;
+    let mut response = Message::<_, MapInfo>::zeroed();
+    let raw_context = context.as_ptr();
+    object::create(allocator, |cq: *mut verbs_cq| {
+        // SAFETY: The context is open, `attr` has what its mask names, and `cq` is the new core.
+        unsafe { execute!(ibv_cmd_create_cq_ex(raw_context, attr, cq), command, response; 0) }?;
         let queue = map(context, response.driver).inspect_err(|_| {
-            // Destruction takes the CQ's mutex.
-            verbs_init_cq(
-                cq.cast(),
-                context,
-                core::ptr::null_mut(),
-                core::ptr::null_mut(),
-            );
-            ibv_cmd_destroy_cq(cq.cast());
+            // SAFETY: `cq` is the new core, and a CQ need have no channel or `cq_context`.
+            unsafe { verbs_init_cq(cq.cast(), raw_context, null_mut(), null_mut()) };
+            // SAFETY: The kernel has the CQ, and the mutex that this takes has been initialised.
+            unsafe { ibv_cmd_destroy_cq(cq.cast()) };
         })?;
-        poll::install(cq.cast());
-        let poller = Poller {
-            queue: Ok(queue),
-            is_exposed: false,
-            current: Completion::default(),
-        };
-        Ok(Cq(Lock::new(poller, is_single_threaded)))
-    };
-    Ok(object::create(home, init)?.cast())
-}
-
-pub(crate) unsafe extern "C" fn create(
-    context: *mut ibv_context,
-    entries: c_int,
-    channel: *mut ibv_comp_channel,
-    vector: c_int,
-) -> *mut ibv_cq {
-    let attr = ibv_cq_init_attr_ex {
-        cqe: entries as u32,
-        channel,
-        comp_vector: vector as u32,
-        ..Default::default()
-    };
-    // SAFETY: By the contract.
-    pointer(|| unsafe { new(context, &attr, 0) }).cast()
-}
-
-pub(crate) unsafe extern "C" fn create_extended(
-    context: *mut ibv_context,
-    attr: *mut ibv_cq_init_attr_ex,
-) -> *mut ibv_cq_ex {
-    // SAFETY: By the contract.
-    pointer(|| unsafe { new(context, attr, 0) })
-}
-
-pub(crate) unsafe extern "C" fn resize(cq: *mut ibv_cq, entries: c_int) -> c_int {
-    let (mut command, mut response) = (plain(), Message::<_, MapInfo>::blank());
-    // SAFETY: By the contract, and the buffers have these sizes.
-    status(|| unsafe {
-        poller(cq).with(|poller| {
-            require(!poller.is_exposed, error::EBUSY)?;
-            check(ibv_cmd_resize_cq(
-                cq,
-                entries,
-                command.start(),
-                command.size(),
-                response.start(),
-                response.size(),
-            ))?;
-            poller.queue = map((*cq).context, response.driver);
-            poller.queue().map(drop)
-        })
+        // SAFETY: A `verbs_cq` starts with an `ibv_cq_ex`, and nothing else has this one yet.
+        poll::install(unsafe { &mut *cq.cast() });
+        Ok(Cq::new(queue, locking))
     })
 }
 
-pub(crate) unsafe extern "C" fn modify(cq: *mut ibv_cq, attr: *mut ibv_modify_cq_attr) -> c_int {
-    let mut command = plain();
-    // SAFETY: By the contract, and the command has that size.
-    unsafe { ibv_cmd_modify_cq(cq, attr, command.start(), command.size()) }
+/// `ibv_create_cq`.
+pub(crate) unsafe extern "C" fn create(
+    context: *mut ibv_context,
+    cqe: c_int,
+    channel: *mut ibv_comp_channel,
+    comp_vector: c_int,
+) -> *mut ibv_cq {
+    let mut attr = ibv_cq_init_attr_ex {
+        cqe: cqe as u32,
+        channel,
+        comp_vector: comp_vector as u32,
+        ..Default::default()
+    };
+    // SAFETY: `ibv_create_cq` passes our open context and a live or null channel, and `attr` names
+    // no other object.
+    unsafe { create_ex(context, &mut attr) }.cast()
 }
 
+/// `ibv_create_cq_ex`.
+pub(crate) unsafe extern "C" fn create_ex(
+    context: *mut ibv_context,
+    attr: *mut ibv_cq_init_attr_ex,
+) -> *mut ibv_cq_ex {
+    // SAFETY: `ibv_create_cq_ex` calls the provider of the open context that it is given.
+    let context = unsafe { Context::from_raw(context) };
+    // SAFETY: `attr` is what the program gave to `ibv_create_cq_ex`.
+    pointer(|| unsafe { new(context, attr, 0) }).cast()
+}
+
+/// `ibv_resize_cq`.
+pub(crate) unsafe extern "C" fn resize(raw: *mut ibv_cq, cqe: c_int) -> c_int {
+    // SAFETY: `ibv_resize_cq` calls the provider of the live CQ that it is given.
+    let cq = unsafe { Ref::<Cq>::from_raw(raw) };
+    let (mut command, mut response) = (core_only(), Message::<_, MapInfo>::zeroed());
+    status(|| {
+        let mut ring = cq.ring.lock();
+        ring.check_resizable()?;
+        // SAFETY: The CQ is live, and its lock orders this call's write to `cqe` with any other.
+        unsafe { execute!(ibv_cmd_resize_cq(raw, cqe), command, response) }?;
+        ring.replace(map(cq.context(), response.driver))
+    })
+}
+
+/// `ibv_modify_cq`.
+pub(crate) unsafe extern "C" fn modify(cq: *mut ibv_cq, attr: *mut ibv_modify_cq_attr) -> c_int {
+    let mut command = core_only();
+    // SAFETY: `ibv_modify_cq` passes a live CQ and a readable `attr`.
+    status(|| unsafe { execute!(ibv_cmd_modify_cq(cq, attr), command) })
+}
+
+/// `ibv_destroy_cq`.
 pub(crate) unsafe extern "C" fn destroy(cq: *mut ibv_cq) -> c_int {
-    // SAFETY: By the contract.
-    unsafe { object::destroy::<Cq>(cq, ibv_cmd_destroy_cq(cq)) }
+    // SAFETY: `ibv_destroy_cq` calls the provider of a live CQ that the program has finished with.
+    // The kernel refuses while a QP uses it.
+    unsafe { object::destroy::<Cq, _>(cq, ibv_cmd_destroy_cq) }
 }

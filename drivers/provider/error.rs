@@ -3,8 +3,10 @@
 //! Errors, and the ways in which verbs report them.
 
 use crate::sys;
+use core::cell::Cell;
 use core::ffi::c_int;
 
+/// A positive error number.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Errno(c_int);
 
@@ -18,19 +20,27 @@ macro_rules! errnos {
 
 errnos!(EACCES EBUSY EINVAL ENOENT ENOMEM EOPNOTSUPP EPROTO EPROTONOSUPPORT);
 
+fn with_errno<R>(access: impl FnOnce(&Cell<c_int>) -> R) -> R {
+    // SAFETY: `__errno_location` has no preconditions.
+    let location = unsafe { sys::__errno_location() };
+    // SAFETY: `errno` belongs to this thread and lives as long as it, and a `Cell` has the layout
+    // of its content.
+    access(unsafe { &*location.cast() })
+}
+
 impl Errno {
+    /// The current value of `errno`.
     pub(crate) fn last() -> Self {
-        // SAFETY: Each thread has an `errno`.
-        Self(unsafe { *sys::__errno_location() })
+        Self(with_errno(Cell::get))
     }
 
     pub(crate) fn number(self) -> c_int {
         self.0
     }
 
+    /// Sets `errno`, and returns the same number.
     fn report(self) -> c_int {
-        // SAFETY: Each thread has an `errno`.
-        unsafe { *sys::__errno_location() = self.0 };
+        with_errno(|errno| errno.set(self.0));
         self.0
     }
 }
@@ -47,7 +57,7 @@ impl From<roxidedv::Error> for Errno {
     }
 }
 
-/// The result of a function that returns zero or an `errno`.
+/// Converts the return value of a function that returns zero or an error number.
 pub(crate) fn check(status: c_int) -> Result {
     match status {
         0 => Ok(()),
@@ -55,11 +65,12 @@ pub(crate) fn check(status: c_int) -> Result {
     }
 }
 
+/// Fails with `error` unless `condition` holds.
 pub(crate) fn require(condition: bool, error: Errno) -> Result {
     condition.then_some(()).ok_or(error)
 }
 
-/// Runs a verb that returns zero or an `errno`.
+/// Runs a verb that returns zero or an error number.
 #[inline]
 pub(crate) fn status(verb: impl FnOnce() -> Result) -> c_int {
     verb().map_or_else(Errno::report, |()| 0)

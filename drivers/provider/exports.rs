@@ -1,75 +1,106 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The functions of `<infiniband/roxidedv.h>`. Their objects may be any provider's.
+//! The direct verbs of `<infiniband/roxidedv.h>`.
+//!
+//! A program calls these without going through libibverbs, so an object may be any provider's.
 
+use crate::ah::Ah;
+use crate::cq::{self, Cq};
 use crate::error::{self, pointer, require, status, Result};
+use crate::handle::Handle;
+use crate::object::{Context, Object, Ref};
+use crate::qp::{self, Qp};
 use crate::sys::*;
-use crate::{ah, context, cq, device, poll, qp};
+use crate::{context, device};
 use core::ffi::c_int;
 use roxidedv::library::DeviceAttributes;
 use roxidedv::RawRing;
 
-unsafe fn check_ours(context: *mut ibv_context) -> Result {
-    // SAFETY: By the contract.
-    let is_ours = unsafe { device::is_ours((*context).device) };
-    require(is_ours, error::EOPNOTSUPP)
+/// Fails with `EOPNOTSUPP` if the context is another provider's.
+fn our_context(context: Handle<'_, ibv_context>) -> Result<Context<'_>> {
+    require(device::is_ours(context.device()), error::EOPNOTSUPP)?;
+    // SAFETY: The handle keeps the context open, and the provider of its device made it.
+    Ok(unsafe { Context::from_raw(context.as_ptr()) })
 }
 
-/// Fills a caller's structure, whose `size` may be that of a later version. Null asks for nothing.
-unsafe fn answer<T>(to: *mut T, size: usize, value: impl FnOnce() -> Result<T>) -> Result {
+/// Fails with `EOPNOTSUPP` if the object is another provider's.
+fn our_object<T: Object>(object: Handle<'_, T::Public>) -> Result<Ref<'_, T>> {
+    our_context(object.context())?.own(Some(object))
+}
+
+/// Fills in a program's structure, whose `size` may be that of a later version. If `to` is null the
+/// program does not want the value, which is then not computed.
+///
+/// # Safety
+///
+/// `to` must be null, or be aligned and have `size` writable bytes.
+unsafe fn copy_out<T>(to: *mut T, size: usize, value: impl FnOnce() -> Result<T>) -> Result {
     require(size >= size_of::<T>(), error::EINVAL)?;
     if !to.is_null() {
         let value = value()?;
-        // SAFETY: By the contract, it has `size` bytes.
-        unsafe {
-            to.cast::<u8>().write_bytes(0, size);
-            to.write(value);
-        }
+        // SAFETY: `to` is not null, so it has `size` writable bytes.
+        unsafe { to.cast::<u8>().write_bytes(0, size) };
+        // SAFETY: `to` is aligned, and `size` is at least that of a `T`.
+        unsafe { to.write(value) };
     }
     Ok(())
 }
 
 #[no_mangle]
 unsafe extern "C" fn roxidedv_is_supported(device: *mut ibv_device) -> bool {
-    // SAFETY: By the contract.
-    unsafe { device::is_ours(device) }
+    // SAFETY: The program passes a device from a list that it has not freed, or one that it has
+    // open.
+    device::is_ours(unsafe { Handle::from_raw(device) })
 }
 
 #[no_mangle]
 unsafe extern "C" fn roxidedv_query_device(
     context: *mut ibv_context,
-    attributes: *mut DeviceAttributes,
+    attr: *mut DeviceAttributes,
     size: usize,
 ) -> c_int {
-    // SAFETY: By the contract, and it is ours.
-    status(|| unsafe {
-        check_ours(context)?;
-        answer(attributes, size, || {
-            let clock_source = context::clock(context)?.source;
+    // SAFETY: The program passes the open context that it asks about.
+    let context = unsafe { Handle::from_raw(context) };
+    status(|| {
+        let context = our_context(context)?;
+        let query = || {
+            let clock_source = context::query_clock(context)?.source;
             Ok(DeviceAttributes { clock_source })
-        })
+        };
+        // SAFETY: The header requires `size` to be that of the program's `attr`.
+        unsafe { copy_out(attr, size, query) }
     })
 }
 
 #[no_mangle]
 unsafe extern "C" fn roxidedv_create_cq(
-    context: *mut ibv_context,
+    raw: *mut ibv_context,
     attr: *mut ibv_cq_init_attr_ex,
     flags: u32,
 ) -> *mut ibv_cq_ex {
-    // SAFETY: By the contract, and it is ours.
-    pointer(|| unsafe {
-        check_ours(context)?;
-        let cq = cq::new(context, attr, flags)?;
-        verbs_init_cq(cq.cast(), context, (*attr).channel, (*attr).cq_context);
-        Ok(cq)
+    // SAFETY: The program passes an open context, as it would to `ibv_create_cq_ex`.
+    let context = unsafe { Handle::from_raw(raw) };
+    pointer(|| {
+        let context = our_context(context)?;
+        // SAFETY: The header requires of `attr` what `ibv_create_cq_ex` does.
+        let cq = unsafe { cq::new(context, attr, flags) }?;
+        // SAFETY: Every version of the structure has `channel`.
+        let channel = unsafe { (*attr).channel };
+        // SAFETY: Every version of the structure has `cq_context`.
+        let cq_context = unsafe { (*attr).cq_context };
+        // SAFETY: The CQ is new, and its channel is live or null. Nothing has initialised it,
+        // because the program did not call through libibverbs.
+        unsafe { verbs_init_cq(cq, raw, channel, cq_context) };
+        Ok(cq.cast())
     })
 }
 
 #[no_mangle]
 unsafe extern "C" fn roxidedv_wc_stamp_is_converted(cq: *mut ibv_cq_ex) -> bool {
-    // SAFETY: By the contract it is being polled, and it is ours.
-    unsafe { check_ours((*cq).context).is_ok() && poll::current(cq).stamp_is_converted }
+    // SAFETY: The program passes the CQ that it is polling, which starts with an `ibv_cq`.
+    let context = unsafe { Handle::from_raw(cq.cast::<ibv_cq>()) }.context();
+    // SAFETY: The CQ is ours, and the header allows this call only while it is being polled.
+    our_context(context).is_ok() && unsafe { cq::polled(cq) }.current.stamp_is_converted
 }
 
 #[no_mangle]
@@ -78,19 +109,23 @@ unsafe extern "C" fn roxidedv_create_qp(
     attr: *mut ibv_qp_init_attr_ex,
     flags: u32,
 ) -> *mut ibv_qp {
-    // SAFETY: By the contract, and it is ours.
-    pointer(|| unsafe {
-        check_ours(context)?;
-        qp::new_extended(context, attr, flags)
+    // SAFETY: The program passes an open context, as it would to `ibv_create_qp_ex`.
+    let context = unsafe { Handle::from_raw(context) };
+    pointer(|| {
+        let context = our_context(context)?;
+        // SAFETY: The header requires of `attr` what `ibv_create_qp_ex` does.
+        unsafe { qp::new_ex(context, attr, flags) }
     })
 }
 
 #[no_mangle]
 unsafe extern "C" fn roxidedv_get_ah_number(ah: *mut ibv_ah, number: *mut u32) -> c_int {
-    // SAFETY: By the contract, and it is ours.
-    status(|| unsafe {
-        check_ours((*ah).context)?;
-        answer(number, size_of::<u32>(), || Ok(ah::number(ah)))
+    // SAFETY: The program passes the live AH whose number it wants.
+    let ah = unsafe { Handle::from_raw(ah) };
+    status(|| {
+        let ah = our_object::<Ah>(ah)?;
+        // SAFETY: `number` is the program's place for the result.
+        unsafe { copy_out(number, size_of::<u32>(), || Ok(ah.number)) }
     })
 }
 
@@ -101,15 +136,16 @@ unsafe extern "C" fn roxidedv_get_qp_rings(
     receive: *mut RawRing,
     size: usize,
 ) -> c_int {
-    // SAFETY: By the contract, and it is ours.
-    status(|| unsafe {
-        check_ours((*qp).context)?;
-        let qp = qp::state(qp);
-        answer(send, size, || Ok(qp.sends.with(|queue| queue.raw())))?;
-        answer(receive, size, || match &qp.receives {
-            Some(receives) => Ok(receives.with(|queue| queue.raw())),
-            None => Ok(RawRing::NONE),
-        })
+    // SAFETY: The program passes the live QP whose rings it wants.
+    let qp = unsafe { Handle::from_raw(qp) };
+    status(|| {
+        let qp = our_object::<Qp>(qp)?;
+        let sq = || Ok(qp.sq.lock().raw());
+        let rq = || Ok(qp.rq.as_ref().map_or(RawRing::NONE, |rq| rq.lock().raw()));
+        // SAFETY: The header requires `send` to be null, or to have `size` bytes.
+        unsafe { copy_out(send, size, sq) }?;
+        // SAFETY: The header requires `receive` to be null, or to have `size` bytes.
+        unsafe { copy_out(receive, size, rq) }
     })
 }
 
@@ -119,9 +155,12 @@ unsafe extern "C" fn roxidedv_get_cq_ring(
     ring: *mut RawRing,
     size: usize,
 ) -> c_int {
-    // SAFETY: By the contract, and it is ours.
-    status(|| unsafe {
-        check_ours((*cq).context)?;
-        answer(ring, size, || cq::poller(cq).with(cq::Poller::expose))
+    // SAFETY: The program passes the live CQ whose ring it wants.
+    let cq = unsafe { Handle::from_raw(cq) };
+    status(|| {
+        let cq = our_object::<Cq>(cq)?;
+        let expose = || cq.ring.lock().expose();
+        // SAFETY: The header requires `size` to be that of the program's `ring`.
+        unsafe { copy_out(ring, size, expose) }
     })
 }

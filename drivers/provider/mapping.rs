@@ -1,12 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The mapping of a ring.
+//! The mapping of a ring that the kernel has made.
 
 use crate::abi::MapInfo;
 use crate::error::{Errno, Result};
-use crate::sys::{self, ibv_context};
+use crate::object::Context;
+use crate::sys::{self, MAP_SHARED, PROT_READ, PROT_WRITE};
 use core::ffi::{c_int, c_void};
+use core::ptr::null_mut;
 use core::sync::atomic::AtomicU32;
+
+/// `MAP_FAILED`, which bindgen cannot translate.
+const MAP_FAILED: isize = -1;
 
 /// # Invariants
 ///
@@ -17,21 +22,14 @@ pub(crate) struct Mapping {
 }
 
 impl Mapping {
-    pub(crate) unsafe fn new(context: *mut ibv_context, info: MapInfo) -> Result<Self> {
-        let size = info.size as usize;
-        // SAFETY: The context is live, and the kernel chooses an address that is not in use.
-        let start = unsafe {
-            sys::mmap(
-                core::ptr::null_mut(),
-                size,
-                (sys::PROT_READ | sys::PROT_WRITE) as c_int,
-                sys::MAP_SHARED as c_int,
-                (*context).cmd_fd,
-                info.offset as _,
-            )
-        };
+    /// Maps the ring that the response to a create or resize command describes.
+    pub(crate) fn new(context: Context<'_>, info: MapInfo) -> Result<Self> {
+        let (size, fd, offset) = (info.size as usize, context.cmd_fd(), info.offset as _);
+        let (protection, flags) = ((PROT_READ | PROT_WRITE) as c_int, MAP_SHARED as c_int);
+        // SAFETY: Without `MAP_FIXED` the kernel picks a free address, so no memory is replaced.
+        let start = unsafe { sys::mmap(null_mut(), size, protection, flags, fd, offset) };
         match start as isize {
-            -1 => Err(Errno::last()),
+            MAP_FAILED => Err(Errno::last()),
             _ => Ok(Self { start, size }),
         }
     }
@@ -39,14 +37,15 @@ impl Mapping {
 
 impl AsRef<[AtomicU32]> for Mapping {
     fn as_ref(&self) -> &[AtomicU32] {
-        // SAFETY: The pages stay mapped while `self` lives, and atomics may change under a reference.
+        // SAFETY: The pages stay mapped while `self` lives, and atomics may change under a
+        // reference.
         unsafe { core::slice::from_raw_parts(self.start.cast(), self.size / size_of::<u32>()) }
     }
 }
 
 impl Drop for Mapping {
     fn drop(&mut self) {
-        // SAFETY: The pages are ours, and nothing borrows them.
+        // SAFETY: By the invariant the pages are ours, and `&mut self` shows that none is borrowed.
         unsafe { sys::munmap(self.start, self.size) };
     }
 }

@@ -1,152 +1,193 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The memory of a verbs object: libibverbs' structure, which C may change at any time and to which
-//! no reference is ever made, followed by our own state.
+//! This provider's objects. Each is libibverbs' structure, followed by our private state.
 
-use crate::error::{check, require, Result, EBUSY, ENOMEM};
-use crate::sys::{self, ibv_pd};
-use core::ffi::{c_int, c_void};
-use core::sync::atomic::AtomicUsize;
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use crate::allocation::Allocator;
+use crate::error::{check, require, Result, EINVAL};
+use crate::handle::{Handle, InContext};
+use crate::sys::ibv_context;
+use core::ffi::c_int;
+use core::ops::Deref;
 
-const CACHE_LINE: usize = 64;
-
-/// Our state for one kind of object.
-pub(crate) trait Object: Sized {
-    /// libibverbs' structure. All zeros are a valid value of it.
+/// The private state of one kind of object.
+///
+/// # Safety
+///
+/// `Core` must start with a `Public`, and be valid when zeroed. Every `Public` that this provider
+/// gives to a program must come from [`create`] with this type as its state.
+pub(crate) unsafe trait Object: Sized {
+    /// The structure that programs see, such as `ibv_qp`.
+    type Public: InContext;
+    /// The structure that libibverbs has providers allocate, such as `verbs_qp`.
     type Core;
 }
 
 #[repr(C)]
-struct Slot<T: Object> {
+struct Layout<T: Object> {
     core: T::Core,
-    state: T,
-    home: Home,
+    private: (T, Allocator),
 }
 
-/// A parent domain's allocator, and the arguments that it wants.
-#[derive(Clone, Copy)]
-pub(crate) struct Allocator {
-    pub(crate) alloc:
-        unsafe extern "C" fn(*mut ibv_pd, *mut c_void, usize, usize, u64) -> *mut c_void,
-    pub(crate) free: unsafe extern "C" fn(*mut ibv_pd, *mut c_void, *mut c_void, u64),
-    pub(crate) domain: *mut ibv_pd,
-    pub(crate) context: *mut c_void,
-    pub(crate) resource: u64,
-}
-
-/// Where an object lives: by default the heap, or else a parent domain.
-#[derive(Default)]
-pub(crate) struct Home {
-    pub(crate) allocator: Option<Allocator>,
-    pub(crate) _domain: Option<Use>,
-    pub(crate) is_single_threaded: bool,
-}
-
-impl Home {
-    /// Zeroed memory for a `T`.
-    fn allocate<T>(&mut self) -> Result<*mut T> {
-        const { assert!(align_of::<T>() <= align_of::<u64>()) };
-        let size = size_of::<T>();
-        // SAFETY: The allocator's domain is in use, and it returns what it was asked for, null, or
-        // `IBV_ALLOCATOR_USE_DEFAULT`.
-        unsafe {
-            let custom = (self.allocator)
-                .map(|it| (it.alloc)(it.domain, it.context, size, CACHE_LINE, it.resource))
-                .filter(|&memory| memory as isize != -1);
-            self.allocator = custom.and(self.allocator);
-            let memory = custom.unwrap_or_else(|| sys::malloc(size as _)).cast::<T>();
-            require(!memory.is_null(), ENOMEM)?;
-            memory.write_bytes(0, 1);
-            Ok(memory)
-        }
-    }
-
-    /// # Safety
-    ///
-    /// `memory` must have come from `allocate`, and not be used again.
-    unsafe fn free<T>(self, memory: *mut T) {
-        // SAFETY: `allocate` has kept the allocator only if the memory is from it.
-        unsafe {
-            match self.allocator {
-                Some(it) => (it.free)(it.domain, it.context, memory.cast(), it.resource),
-                None => sys::free(memory.cast()),
-            }
-        }
-    }
-}
-
-/// Makes an object. `init` gets its zeroed core, at the address that it will keep.
+/// Makes an object. `init` gets the zeroed core, at the address that it will keep.
 pub(crate) fn create<T: Object>(
-    mut home: Home,
+    mut allocator: Allocator,
     init: impl FnOnce(*mut T::Core) -> Result<T>,
-) -> Result<*mut T::Core> {
-    let slot = home.allocate::<Slot<T>>()?;
-    let state = init(slot.cast());
-    // SAFETY: The slot is allocated, and nothing else has it if `init` failed.
-    unsafe {
-        match state {
-            Ok(state) => {
-                (&raw mut (*slot).state).write(state);
-                (&raw mut (*slot).home).write(home);
-                Ok(slot.cast())
-            }
-            Err(error) => {
-                home.free(slot);
-                Err(error)
-            }
+) -> Result<*mut T::Public> {
+    let object = allocator.allocate::<Layout<T>>()?;
+    match init(object.cast()) {
+        Ok(state) => {
+            // SAFETY: The memory is large enough and aligned for a `Layout<T>`.
+            let private = unsafe { &raw mut (*object).private };
+            // SAFETY: The program does not have the object yet, so nothing else uses this field.
+            unsafe { private.write((state, allocator)) };
+            Ok(object.cast())
+        }
+        Err(error) => {
+            // SAFETY: The memory is from this allocator, and the program never gets it.
+            unsafe { allocator.free(object) };
+            Err(error)
         }
     }
 }
 
+/// Frees an object that the kernel no longer has, or never had.
+///
 /// # Safety
 ///
-/// `core` must point to the start of a `T` from [`create`] that outlives `'a`.
-pub(crate) unsafe fn state<'a, T: Object>(core: *mut impl Sized) -> &'a T {
-    // SAFETY: The core is at the start of its slot.
-    unsafe { &(*core.cast::<Slot<T>>()).state }
+/// `object` must have come from [`create`], and must not be used again.
+pub(crate) unsafe fn free<T: Object>(object: *mut T::Public) {
+    let object = object.cast::<Layout<T>>();
+    // SAFETY: `create` returned the start of a `Layout<T>`.
+    let private = unsafe { &raw const (*object).private };
+    // SAFETY: `create` initialised the field, and this is its last use.
+    let (state, allocator) = unsafe { private.read() };
+    drop(state);
+    // SAFETY: `create` stored the allocator that the memory is from.
+    unsafe { allocator.free(object) };
 }
 
-/// Frees an object if `status`, that of the command that destroys it, is zero. Returns `status`.
+/// Runs the `ibv_cmd_*` function that destroys an object, and frees the object if that succeeds.
 ///
 /// # Safety
 ///
-/// `core` must point to the start of a `T` from [`create`] that nothing else uses.
-pub(crate) unsafe fn destroy<T: Object>(core: *mut impl Sized, status: c_int) -> c_int {
+/// `object` must be a live `T` that no other thread is using, and `command` the function for it.
+pub(crate) unsafe fn destroy<T: Object, C>(
+    object: *mut C,
+    command: unsafe extern "C" fn(*mut C) -> c_int,
+) -> c_int {
+    // SAFETY: The object is live, and is of the kind that `command` destroys.
+    let status = unsafe { command(object) };
     if check(status).is_ok() {
-        let slot = core.cast::<Slot<T>>();
-        // SAFETY: `create` wrote both fields, and the slot is not used again.
-        unsafe {
-            (&raw mut (*slot).state).drop_in_place();
-            (&raw const (*slot).home).read().free(slot);
-        }
+        // SAFETY: A program may not use an object that it has destroyed.
+        unsafe { free::<T>(object.cast()) };
     }
     status
 }
 
-/// Counts the users of an object that the kernel does not know of, and so cannot protect.
-#[derive(Default)]
-pub(crate) struct Users(AtomicUsize);
+/// A live object of this provider's. It dereferences to the private state.
+///
+/// # Invariants
+///
+/// The handle points to a `T` from [`create`].
+pub(crate) struct Ref<'a, T: Object>(Handle<'a, T::Public>);
 
-pub(crate) struct Use(*const Users);
-
-impl Users {
-    /// # Safety
-    ///
-    /// `self` must not move, nor be freed until `check_none` succeeds.
-    pub(crate) unsafe fn add(&self) -> Use {
-        self.0.fetch_add(1, Relaxed);
-        Use(self)
-    }
-
-    pub(crate) fn check_none(&self) -> Result {
-        require(self.0.load(Acquire) == 0, EBUSY)
+impl<T: Object> Clone for Ref<'_, T> {
+    fn clone(&self) -> Self {
+        *self
     }
 }
 
-impl Drop for Use {
-    fn drop(&mut self) {
-        // SAFETY: Being counted has kept it from being freed.
-        unsafe { (*self.0).0.fetch_sub(1, Release) };
+impl<T: Object> Copy for Ref<'_, T> {}
+
+impl<'a, T: Object> Ref<'a, T> {
+    /// # Safety
+    ///
+    /// `object` must be this provider's, and stay live for `'a`.
+    pub(crate) unsafe fn from_raw(object: *mut T::Public) -> Self {
+        // SAFETY: The caller keeps the object live for `'a`.
+        Self(unsafe { Handle::from_raw(object) })
+    }
+
+    /// libibverbs' part of the object.
+    pub(crate) fn public(self) -> Handle<'a, T::Public> {
+        self.0
+    }
+
+    pub(crate) fn as_ptr(self) -> *mut T::Public {
+        self.0.as_ptr()
+    }
+
+    /// The private state, for as long as the object is known to live.
+    pub(crate) fn state(self) -> &'a T {
+        // SAFETY: By the invariant this is a live `Layout<T>`. The state is only ever shared, and C
+        // does not touch it.
+        unsafe { &(*self.as_ptr().cast::<Layout<T>>()).private.0 }
+    }
+
+    pub(crate) fn context(self) -> Context<'a> {
+        Context(self.0.context())
+    }
+}
+
+impl<T: Object> Deref for Ref<'_, T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        self.state()
+    }
+}
+
+/// An open context of this provider's.
+#[derive(Clone, Copy)]
+pub(crate) struct Context<'a>(Handle<'a, ibv_context>);
+
+impl Context<'_> {
+    /// # Safety
+    ///
+    /// `context` must be this provider's, and stay open while the result lives.
+    pub(crate) unsafe fn from_raw(context: *mut ibv_context) -> Self {
+        // SAFETY: The caller keeps the context open while the result lives.
+        Self(unsafe { Handle::from_raw(context) })
+    }
+
+    pub(crate) fn as_ptr(self) -> *mut ibv_context {
+        self.0.as_ptr()
+    }
+
+    /// The device file, which takes commands and maps rings.
+    pub(crate) fn cmd_fd(self) -> c_int {
+        self.0.cmd_fd()
+    }
+
+    /// Checks that a program has named an object of this context, and so of this provider. No
+    /// object, or one of another context, gives `EINVAL`.
+    pub(crate) fn own<T: Object>(
+        self,
+        object: Option<Handle<'_, T::Public>>,
+    ) -> Result<Ref<'_, T>> {
+        let object = object.ok_or(EINVAL)?;
+        require(object.context().as_ptr() == self.as_ptr(), EINVAL)?;
+        Ok(Ref(object))
+    }
+
+    /// Does the same for an object that the program may leave out.
+    pub(crate) fn own_optional<T: Object>(
+        self,
+        object: Option<Handle<'_, T::Public>>,
+    ) -> Result<Option<Ref<'_, T>>> {
+        object.map(|object| self.own(Some(object))).transpose()
+    }
+
+    /// Checks only that a program has named an object of this provider. It is for work requests, in
+    /// which the kernel checks the PD and reports a wrong one in the completion.
+    #[inline]
+    pub(crate) fn same_provider<T: Object>(
+        self,
+        object: Option<Handle<'_, T::Public>>,
+    ) -> Result<Ref<'_, T>> {
+        let object = object.ok_or(EINVAL)?;
+        let provider = object.context().device().provider();
+        require(provider == self.0.device().provider(), EINVAL)?;
+        Ok(Ref(object))
     }
 }

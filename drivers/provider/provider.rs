@@ -2,18 +2,29 @@
 
 //! roxide's provider for libibverbs.
 //!
-//! This crate is the boundary with C, and with the kernel's commands. What goes on in the rings is
-//! safe code, in `roxidedv`.
+//! This crate is the boundary with C and with the kernel's commands. The code that reads and writes
+//! the rings is safe, and is in `roxidedv`. Everything runs in the thread that calls the verb.
+//!
+//! A module uses only those that come before it in this list:
+//!
+//! | modules | job |
+//! | --- | --- |
+//! | `sys`, `abi`, `error`, `command` | libibverbs' bindings, and the kernel's commands |
+//! | `handle`, `lock`, `use_count`, `allocation`, `object`, `mapping`, `wr_list` | safe wrappers |
+//! | `context`, `pd`, `ah`, `mr`, `cq`, `srq`, `qp` | the verbs of each kind of object |
+//! | `ops`, `device`, `exports` | the tables for libibverbs, and the direct verbs |
 //!
 //! # Safety
 //!
-//! Every `extern "C"` function here has one contract, that of verbs, and so does every `unsafe fn`
-//! that states none. Its pointers are valid, and an object is live and not being destroyed. An
-//! object that is passed through one of our tables of operations, or beside one that is, was made by
-//! this provider. Comments call this "the contract".
+//! Each `extern "C"` function implements the verb that its comment names, and requires what that
+//! verb's manual page requires of a program. libibverbs finds the function through the context of
+//! one argument, so that argument is known to be this provider's and becomes an [`object::Ref`].
+//! Any other object may be another provider's. It becomes a [`handle::Handle`], and its private
+//! state can be reached only through the checks of [`object::Context`].
 
 #![no_std]
 #![deny(unsafe_op_in_unsafe_fn, clippy::undocumented_unsafe_blocks)]
+#![deny(clippy::multiple_unsafe_ops_per_block)]
 #![deny(clippy::expect_used, clippy::indexing_slicing, clippy::panic)]
 #![deny(clippy::unreachable, clippy::unwrap_used)]
 
@@ -21,29 +32,30 @@
 #[path = "../roxide/abi.rs"]
 mod abi;
 mod ah;
+mod allocation;
 mod command;
 mod context;
 mod cq;
 mod device;
-mod domain;
 mod error;
 mod exports;
+mod handle;
 mod lock;
 mod mapping;
-mod memory;
+mod mr;
 mod object;
-mod poll;
+mod ops;
+mod pd;
 mod qp;
-mod receive;
-mod send;
 mod srq;
 mod sys;
-mod work;
+mod use_count;
+mod wr_list;
 
-/// Nothing unwinds into C. Nor can anything panic: `selftests/lint.sh` checks that the optimiser has
-/// found no way here, by the library's not importing `abort`.
+/// Nothing may reach this handler. The lint checks that the optimiser has removed it, by looking
+/// for `abort` among the library's imports.
 #[panic_handler]
 fn panic(_: &core::panic::PanicInfo<'_>) -> ! {
-    // SAFETY: It may be called at any time.
+    // SAFETY: `abort` has no preconditions.
     unsafe { sys::abort() }
 }

@@ -1,102 +1,77 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Making and changing queue pairs, and their doorbell.
+//! Creating, changing and destroying queue pairs.
+
+mod post_recv;
+mod post_send;
+mod state;
+mod wqe;
+mod wr;
+
+pub(crate) use post_recv::post_recv;
+pub(crate) use post_send::{bind_mw, post_send};
+pub(crate) use state::Qp;
 
 use crate::abi::{CreateQpRequest, CreateQpResponse, QP_MEMORY_DOORBELL};
-use crate::command::{plain, Message};
-use crate::domain::{self, Resource};
-use crate::error::{self, check, pointer, require, status, Errno, Result};
+use crate::command::{core_only, execute, Message};
+use crate::cq::Cq;
+use crate::error::{self, pointer, require, status, Result};
+use crate::handle::Handle;
 use crate::lock::Lock;
 use crate::mapping::Mapping;
-use crate::object::{self, Object};
+use crate::object::{self, Context, Ref};
+use crate::pd::{Pd, Resource};
+use crate::srq::Srq;
 use crate::sys::*;
-use crate::{cq, work};
 use core::ffi::c_int;
-use core::ptr::null_mut;
 use roxidedv::{ReceiveQueue, SendQueue};
 
-pub(crate) struct Qp {
-    pub(crate) sends: Lock<SendQueue<Mapping>>,
-    /// None if it has an SRQ.
-    pub(crate) receives: Option<Lock<ReceiveQueue<Mapping>>>,
-    pub(crate) is_datagram: bool,
-    /// Whether the kernel watches the send ring.
-    is_watched: bool,
-}
-
-impl Object for Qp {
-    type Core = verbs_qp;
-}
-
-/// `qp` is an `ibv_qp` or an `ibv_qp_ex`.
-pub(crate) unsafe fn state<'a>(qp: *mut impl Sized) -> &'a Qp {
-    // SAFETY: By the contract.
-    unsafe { object::state(qp) }
-}
-
-/// Starts the sends that have been posted.
-pub(crate) unsafe fn start_sends(qp: *mut ibv_qp) -> Result {
-    // SAFETY: By the contract.
-    unsafe {
-        match state(qp).is_watched {
-            true => Ok(()),
-            false => doorbell(qp),
-        }
+/// Maps the rings of a QP that the kernel has made, with the capabilities in `attr`.
+fn map(
+    pd: Ref<'_, Pd>,
+    attr: &ibv_qp_init_attr_ex,
+    rings: CreateQpResponse,
+    flags: u32,
+) -> Result<Qp> {
+    let memory = Mapping::new(pd.context(), rings.send)?;
+    let sq = SendQueue::new(memory, attr.cap.max_send_sge, attr.cap.max_inline_data)?;
+    let mut rq = None;
+    if attr.srq.is_null() {
+        let memory = Mapping::new(pd.context(), rings.receive)?;
+        rq = Some(ReceiveQueue::new(memory, attr.cap.max_recv_sge)?);
     }
+    Ok(Qp {
+        sq: Lock::new(sq, pd.locking()),
+        rq: rq.map(|rq| Lock::new(rq, pd.locking())),
+        is_ud: attr.qp_type == IBV_QPT_UD,
+        has_memory_doorbell: flags & QP_MEMORY_DOORBELL != 0,
+    })
 }
 
-/// Has the kernel look at the QP's rings, by a `POST_SEND` with no requests.
-pub(crate) unsafe fn doorbell(qp: *mut ibv_qp) -> Result {
-    #[repr(C)]
-    struct Command(ib_uverbs_cmd_hdr, ib_uverbs_post_send);
-
-    let mut response = ib_uverbs_post_send_resp::default();
-    let command = Command(
-        ib_uverbs_cmd_hdr {
-            command: IB_USER_VERBS_CMD_POST_SEND,
-            in_words: (size_of::<Command>() / 4) as u16,
-            out_words: (size_of_val(&response) / 4) as u16,
-        },
-        ib_uverbs_post_send {
-            response: (&raw mut response).expose_provenance() as u64,
-            // SAFETY: By the contract.
-            qp_handle: unsafe { (*qp).handle },
-            wqe_size: size_of::<ib_uverbs_send_wr>() as u32,
-            ..Default::default()
-        },
-    );
-    // SAFETY: By the contract, the command has that size, and `response` outlives it.
-    unsafe {
-        let file = (*(*qp).context).cmd_fd;
-        if write(file, (&raw const command).cast(), size_of::<Command>()) >= 0 {
-            return Ok(());
-        }
-        // The slower way, by `ioctl`, is open to a process that has changed its credentials.
-        match Errno::last() {
-            error::EACCES => check(ibv_cmd_post_send(qp, null_mut(), &mut null_mut())),
-            error => Err(error),
-        }
-    }
-}
-
-/// Makes a QP, and raises the caps in `attr` to what it has. `flags` are the extension's, and
-/// `operations` those that the program will post by `ibv_wr_*`.
+/// Makes a QP, and raises the capabilities in `attr` to those that it has. `send_ops` are the
+/// operations that the program will post by `ibv_wr_*`, and `flags` those of `roxidedv_create_qp`.
+///
+/// # Safety
+///
+/// The CQs and the SRQ in `attr` must each be null or live.
 unsafe fn new(
-    pd: *mut ibv_pd,
+    pd: Ref<'_, Pd>,
     attr: &mut ibv_qp_init_attr,
-    operations: Option<u64>,
+    send_ops: Option<u64>,
     flags: u32,
 ) -> Result<*mut ibv_qp> {
-    let offered = work::operations(attr.qp_type).ok_or(error::EOPNOTSUPP)?;
-    require(operations.unwrap_or(0) & !offered == 0, error::EOPNOTSUPP)?;
-    // SAFETY: By the contract.
-    let context = unsafe { (*pd).context };
+    let supported = wr::send_ops(attr.qp_type).ok_or(error::EOPNOTSUPP)?;
+    require(send_ops.unwrap_or(0) & !supported == 0, error::EOPNOTSUPP)?;
+    // The command names objects by handle. One from another context would name a different object.
+    let context = pd.context();
     for cq in [attr.send_cq, attr.recv_cq] {
-        // SAFETY: Unless it is null, it is some provider's live CQ.
-        let is_its = !cq.is_null() && unsafe { (*cq).context } == context;
-        require(is_its, error::EINVAL)?;
+        // SAFETY: The caller passes CQs that are null or live.
+        context.own::<Cq>(unsafe { Handle::from_nullable(cq) })?;
     }
-    let mut full = ibv_qp_init_attr_ex {
+    // SAFETY: The caller passes an SRQ that is null or live.
+    context.own_optional::<Srq>(unsafe { Handle::from_nullable(attr.srq) })?;
+
+    let mut attr_ex = ibv_qp_init_attr_ex {
         qp_context: attr.qp_context,
         send_cq: attr.send_cq,
         recv_cq: attr.recv_cq,
@@ -105,138 +80,135 @@ unsafe fn new(
         qp_type: attr.qp_type,
         sq_sig_all: attr.sq_sig_all,
         comp_mask: IBV_QP_INIT_ATTR_PD,
-        pd,
+        pd: pd.as_ptr(),
         ..Default::default()
     };
-    // SAFETY: By the contract.
-    let home = unsafe { domain::home(pd, Resource::Qp) };
-    let is_single_threaded = home.is_single_threaded;
     let mut command = Message::new(CreateQpRequest { flags, reserved: 0 });
-    let mut response = Message::<_, CreateQpResponse>::blank();
-
-    // SAFETY: By the contract, and the user answers for the threads.
-    let map = |rings: CreateQpResponse, caps: ibv_qp_cap| unsafe {
-        let memory = Mapping::new(context, rings.send)?;
-        let sends = SendQueue::new(memory, caps.max_send_sge, caps.max_inline_data)?;
-        let mut receives = None;
-        if attr.srq.is_null() {
-            let queue =
-                ReceiveQueue::new(Mapping::new(context, rings.receive)?, caps.max_recv_sge)?;
-            receives = Some(Lock::new(queue, is_single_threaded));
+    let mut response = Message::<_, CreateQpResponse>::zeroed();
+    let qp = object::create(pd.allocator(Resource::Qp), |qp: *mut verbs_qp| {
+        let (context, init) = (context.as_ptr(), &raw mut attr_ex);
+        // SAFETY: The objects in `init` are live and are this context's, and `qp` is the new core.
+        unsafe { execute!(ibv_cmd_create_qp_ex(context, qp, init), command, response) }?;
+        if send_ops.is_some() {
+            // SAFETY: `qp` is the new core, and nothing else has it yet.
+            unsafe { (*qp).comp_mask |= VERBS_QP_EX };
+            // SAFETY: A `verbs_qp` starts with an `ibv_qp_ex`, to which nothing else refers yet.
+            wr::install(unsafe { &mut *qp.cast() });
         }
-        Ok(Qp {
-            sends: Lock::new(sends, is_single_threaded),
-            receives,
-            is_datagram: attr.qp_type == IBV_QPT_UD,
-            is_watched: flags & QP_MEMORY_DOORBELL != 0,
-        })
-    };
-    // SAFETY: By the contract, and the buffers have these sizes.
-    let qp = object::create(home, |qp: *mut verbs_qp| unsafe {
-        check(ibv_cmd_create_qp_ex(
-            context,
-            qp,
-            &mut full,
-            command.start(),
-            command.size(),
-            response.start(),
-            response.size(),
-        ))?;
-        if operations.is_some() {
-            (*qp).comp_mask |= VERBS_QP_EX;
-            work::install(qp.cast());
-        }
-        map(response.driver, full.cap).inspect_err(|_| {
-            ibv_cmd_destroy_qp(qp.cast());
+        map(pd, &attr_ex, response.driver, flags).inspect_err(|_| {
+            // SAFETY: The kernel has the QP, and the program never gets it.
+            unsafe { ibv_cmd_destroy_qp(qp.cast()) };
         })
     })?;
-    attr.cap = full.cap;
-    Ok(qp.cast())
+    attr.cap = attr_ex.cap;
+    Ok(qp)
 }
 
-/// The same from extended attributes.
-pub(crate) unsafe fn new_extended(
-    context: *mut ibv_context,
+/// Makes a QP from extended attributes. `flags` are those of `roxidedv_create_qp`.
+///
+/// # Safety
+///
+/// `attr` must be as `ibv_create_qp_ex` requires.
+pub(crate) unsafe fn new_ex(
+    context: Context<'_>,
     attr: *mut ibv_qp_init_attr_ex,
     flags: u32,
 ) -> Result<*mut ibv_qp> {
     const PD: u32 = IBV_QP_INIT_ATTR_PD;
     const CREATE_FLAGS: u32 = IBV_QP_INIT_ATTR_CREATE_FLAGS;
-    const OPERATIONS: u32 = IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
+    const SEND_OPS: u32 = IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
 
-    // SAFETY: By the contract. Only the fields that the mask names are read, and the extended
-    // attributes start with the plain ones.
-    unsafe {
-        let mask = (*attr).comp_mask;
-        require(
-            mask & !(PD | CREATE_FLAGS | OPERATIONS) == 0,
-            error::EOPNOTSUPP,
-        )?;
-        require(
-            mask & CREATE_FLAGS == 0 || (*attr).create_flags == 0,
-            error::EOPNOTSUPP,
-        )?;
-        require(mask & PD != 0, error::EINVAL)?;
-        let pd = (*attr).pd;
-        domain::check_owner(context, pd)?;
-        let operations = (mask & OPERATIONS != 0).then(|| (*attr).send_ops_flags);
-        new(pd, &mut *attr.cast(), operations, flags)
+    // SAFETY: Every version of the structure has `comp_mask`.
+    let mask = unsafe { (*attr).comp_mask };
+    require(
+        mask & !(PD | CREATE_FLAGS | SEND_OPS) == 0,
+        error::EOPNOTSUPP,
+    )?;
+    if mask & CREATE_FLAGS != 0 {
+        // SAFETY: The mask names `create_flags`.
+        require(unsafe { (*attr).create_flags } == 0, error::EOPNOTSUPP)?;
     }
+    require(mask & PD != 0, error::EINVAL)?;
+    // SAFETY: The mask names `pd`.
+    let pd = unsafe { (*attr).pd };
+    // SAFETY: The program names a live PD, or none.
+    let pd = context.own(unsafe { Handle::from_nullable(pd) })?;
+    // SAFETY: The closure runs only if the mask names `send_ops_flags`.
+    let send_ops = (mask & SEND_OPS != 0).then(|| unsafe { (*attr).send_ops_flags });
+    // SAFETY: The extended attributes start with the plain ones, which the program lets us change.
+    let attr = unsafe { &mut *attr.cast() };
+    // SAFETY: A program gives `ibv_create_qp_ex` only live CQs and SRQs.
+    unsafe { new(pd, attr, send_ops, flags) }
 }
 
+/// `ibv_create_qp`.
 pub(crate) unsafe extern "C" fn create(
     pd: *mut ibv_pd,
     attr: *mut ibv_qp_init_attr,
 ) -> *mut ibv_qp {
-    // SAFETY: By the contract.
-    pointer(|| unsafe { new(pd, &mut *attr, None, 0) })
+    // SAFETY: `ibv_create_qp` calls the provider of the live PD that it is given.
+    let pd = unsafe { Ref::from_raw(pd) };
+    // SAFETY: The program's `attr` is writable, and nothing else uses it during the call.
+    let attr = unsafe { &mut *attr };
+    // SAFETY: A program gives `ibv_create_qp` only live CQs and SRQs.
+    pointer(|| unsafe { new(pd, attr, None, 0) })
 }
 
-pub(crate) unsafe extern "C" fn create_extended(
+/// `ibv_create_qp_ex`.
+pub(crate) unsafe extern "C" fn create_ex(
     context: *mut ibv_context,
     attr: *mut ibv_qp_init_attr_ex,
 ) -> *mut ibv_qp {
-    // SAFETY: By the contract.
-    pointer(|| unsafe { new_extended(context, attr, 0) })
+    // SAFETY: `ibv_create_qp_ex` calls the provider of the open context that it is given.
+    let context = unsafe { Context::from_raw(context) };
+    // SAFETY: `attr` is what the program gave to `ibv_create_qp_ex`.
+    pointer(|| unsafe { new_ex(context, attr, 0) })
 }
 
+/// Removes a QP's completions from its CQs, so that its next use does not find them. Cards do so
+/// too.
+fn discard_completions(qp: Ref<'_, Qp>) {
+    for cq in [qp.public().send_cq(), qp.public().recv_cq()] {
+        // SAFETY: `new` checked that the CQ is ours, and the kernel keeps it while the QP lives.
+        let cq = unsafe { Ref::<Cq>::from_raw(cq) };
+        cq.ring.lock().discard(qp.public().qp_num());
+    }
+}
+
+/// `ibv_modify_qp`.
 pub(crate) unsafe extern "C" fn modify(
-    qp: *mut ibv_qp,
+    raw: *mut ibv_qp,
     attr: *mut ibv_qp_attr,
     mask: c_int,
 ) -> c_int {
-    let mut command = plain();
-    // SAFETY: By the contract, and the command has that size.
-    status(|| unsafe {
-        check(ibv_cmd_modify_qp(
-            qp,
-            attr,
-            mask,
-            command.start(),
-            command.size(),
-        ))?;
-        // As on cards, a QP that is used again does not find the completions of its last use.
-        if mask as u32 & IBV_QP_STATE != 0 && (*attr).qp_state == IBV_QPS_RESET {
-            for cq in [(*qp).send_cq, (*qp).recv_cq] {
-                cq::poller(cq).with(|poller| poller.discard((*qp).qp_num));
-            }
+    // SAFETY: `ibv_modify_qp` calls the provider of the live QP that it is given.
+    let qp = unsafe { Ref::from_raw(raw) };
+    let mut command = core_only();
+    status(|| {
+        // SAFETY: The QP is live, and the program sets the attributes that `mask` names.
+        unsafe { execute!(ibv_cmd_modify_qp(raw, attr, mask), command) }?;
+        // SAFETY: `qp_state` is read only if `mask` names it.
+        if mask as u32 & IBV_QP_STATE != 0 && unsafe { (*attr).qp_state } == IBV_QPS_RESET {
+            discard_completions(qp);
         }
         Ok(())
     })
 }
 
+/// `ibv_query_qp`.
 pub(crate) unsafe extern "C" fn query(
     qp: *mut ibv_qp,
     attr: *mut ibv_qp_attr,
     mask: c_int,
     init: *mut ibv_qp_init_attr,
 ) -> c_int {
-    let mut command = plain();
-    // SAFETY: By the contract, and the command has that size.
-    unsafe { ibv_cmd_query_qp(qp, attr, mask, init, command.start(), command.size()) }
+    let mut command = core_only();
+    // SAFETY: `ibv_query_qp` passes a live QP, and two writable structures.
+    status(|| unsafe { execute!(ibv_cmd_query_qp(qp, attr, mask, init), command) })
 }
 
+/// `ibv_destroy_qp`.
 pub(crate) unsafe extern "C" fn destroy(qp: *mut ibv_qp) -> c_int {
-    // SAFETY: By the contract.
-    unsafe { object::destroy::<Qp>(qp, ibv_cmd_destroy_qp(qp)) }
+    // SAFETY: `ibv_destroy_qp` calls the provider of a live QP that the program has finished with.
+    unsafe { object::destroy::<Qp, _>(qp, ibv_cmd_destroy_qp) }
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! libibverbs' private interface for providers, and a little of libc, as `build.sh` generates them.
+//! The bindings that `bindings.sh` generates: libibverbs' private interface, and a little of libc.
 
 #![allow(dead_code, nonstandard_style, unsafe_op_in_unsafe_fn)]
 #![allow(clippy::all, clippy::restriction)]

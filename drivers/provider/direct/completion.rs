@@ -4,58 +4,100 @@
 
 use crate::abi::ring::CONSUMER;
 use crate::abi::{Cqe, Stamps, CQE_LAST_WORD, CQE_OWNER, CQE_STAMPS, CQE_STAMP_CONVERTED};
-use crate::ring::Ring;
-use crate::{Memory, RawRing, Result};
+use crate::error::Result;
+use crate::ring::{Memory, RawRing, Ring};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-/// The fields of `struct ibv_wc`, and the stamps of a CQ that asked for them.
-#[allow(missing_docs)]
+/// A work completion, with the fields of `struct ibv_wc` and its timestamps.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Completion {
+    /// The request's `wr_id`.
     pub id: u64,
+    /// A value of `enum ibv_wc_status`.
     pub status: u32,
+    /// A value of `enum ibv_wc_opcode`.
     pub opcode: u32,
+    /// `vendor_err`.
     pub vendor_error: u32,
+    /// `byte_len`.
     pub length: u32,
     /// Immediate data in network order, or the key that was invalidated.
     pub extra: u32,
+    /// `qp_num`.
     pub qp: u32,
+    /// `src_qp`.
     pub source_qp: u32,
+    /// `wc_flags`.
     pub flags: u32,
+    /// `pkey_index`.
     pub pkey_index: u16,
+    /// `slid`.
     pub source_lid: u16,
+    /// `sl`.
     pub service_level: u8,
+    /// `dlid_path_bits`.
     pub path_bits: u8,
     /// The device's clock is the NIC's, but the NIC did not make this stamp.
     pub stamp_is_converted: bool,
+    /// The time of completion on the device's clock, if the CQ has timestamps.
     pub ticks: u64,
+    /// The same time in nanoseconds of `CLOCK_REALTIME`.
     pub wallclock_ns: u64,
 }
 
 /// A CQ's ring.
+///
+/// # Examples
+///
+/// ```
+/// use roxidedv::{CompletionQueue, Error};
+///
+/// # use core::sync::atomic::AtomicU32;
+/// # let mut words = [0; 512];
+/// # words[..2].copy_from_slice(&[6, 3]); // The entry size and index mask.
+/// # words[96] = 7; // The first entry's `wr_id`, and then its owner bit.
+/// # words[107] = u32::from_ne_bytes([0, 0, 0, 1]);
+/// # let memory = words.map(AtomicU32::new);
+/// # let mut cq = CompletionQueue::new(&memory)?;
+/// const IBV_WC_SUCCESS: u32 = 0;
+///
+/// let completion = loop {
+///     match cq.poll() {
+///         Some(completion) => break completion,
+///         None => core::hint::spin_loop(),
+///     }
+/// };
+/// assert_eq!((completion.id, completion.status), (7, IBV_WC_SUCCESS));
+/// assert_eq!(cq.poll(), None);
+/// # Ok::<(), Error>(())
+/// ```
 pub struct CompletionQueue<M> {
     ring: Ring<M>,
-    /// A copy of the doorbell record, so that polling reads nothing shared but the next slot.
-    taken: u32,
+    /// This is a copy of the doorbell record, so that polling reads nothing shared but the next
+    /// slot.
+    consumer_index: u32,
 }
 
 impl<M: Memory> CompletionQueue<M> {
-    /// The queue in `memory`, from wherever polling has got to.
+    /// Opens the ring in `memory`, at its current consumer index.
     pub fn new(memory: M) -> Result<Self> {
         let ring = Ring::new(memory, CQE_STAMPS + size_of::<Stamps>())?;
-        let mut queue = Self { ring, taken: 0 };
+        let mut queue = Self {
+            ring,
+            consumer_index: 0,
+        };
         queue.resume();
         Ok(queue)
     }
 
-    /// Its addresses.
+    /// The ring's addresses.
     pub fn raw(&self) -> RawRing {
         self.ring.raw()
     }
 
-    /// Catches up after something else has polled the ring.
+    /// Reads the consumer index again, after something else has polled the ring.
     pub fn resume(&mut self) {
-        self.taken = self.ring.header().load(CONSUMER, Relaxed);
+        self.consumer_index = self.ring.header().load(CONSUMER, Relaxed);
     }
 
     /// The owner bit that the entry at `index` has once it is ready.
@@ -74,13 +116,15 @@ impl<M: Memory> CompletionQueue<M> {
     }
 
     fn release(&mut self, count: u32) {
-        self.taken = self.taken.wrapping_add(count);
-        self.ring.header().store(CONSUMER, self.taken, Release);
+        self.consumer_index = self.consumer_index.wrapping_add(count);
+        self.ring
+            .header()
+            .store(CONSUMER, self.consumer_index, Release);
     }
 
     /// Drops the waiting completions of the QP numbered `qp`, and keeps the others in order.
     pub fn discard(&mut self, qp: u32) {
-        let index = |nth| self.taken.wrapping_add(nth);
+        let index = |nth| self.consumer_index.wrapping_add(nth);
         let is_ready = |nth: &u32| self.entry(index(*nth)).is_some();
         let waiting = (0..self.ring.slots()).take_while(is_ready).count() as u32;
         // The kernel may be adding more, so the gap is closed from the older end.
@@ -102,7 +146,7 @@ impl<M: Memory> CompletionQueue<M> {
     /// Takes the oldest completion.
     #[inline(always)]
     pub fn poll(&mut self) -> Option<Completion> {
-        let (cqe, stamps) = self.entry(self.taken)?;
+        let (cqe, stamps) = self.entry(self.consumer_index)?;
         self.release(1);
         Some(Completion {
             id: cqe.id,

@@ -4,17 +4,56 @@
 //!
 //! `<infiniband/roxidedv.h>` explains them. libibverbs' structures are passed as untyped pointers,
 //! so that any bindings to libibverbs will do.
+//!
+//! # Examples
+//!
+//! This writes to the peer and waits for the result, with no system call.
+//!
+//! ```
+//! use core::{ffi::c_void, iter::once};
+//! use roxidedv::{library, Completion, Operation, RemoteAddress, Result, Sge};
+//!
+//! const IBV_SEND_SIGNALED: u32 = 1 << 1;
+//!
+//! /// # Safety
+//! ///
+//! /// `qp` must be a live QP with a memory doorbell, and `cq` its send CQ. No other thread may use
+//! /// them, and nothing may change the memory that `from` names.
+//! unsafe fn write(
+//!     qp: *mut c_void,
+//!     cq: *mut c_void,
+//!     from: Sge,
+//!     to: RemoteAddress,
+//! ) -> Result<Completion> {
+//!     // SAFETY: The QP outlives this call, and only this thread posts to it.
+//!     let mut sq = unsafe { library::send_queue(qp) }?;
+//!     // SAFETY: The CQ outlives this call, and only this thread polls it.
+//!     let mut cq = unsafe { library::completion_queue(cq) }?;
+//!
+//!     sq.push(1, IBV_SEND_SIGNALED, Operation::Write(to)).sges(once(from)).commit()?;
+//!     loop {
+//!         if let Some(completion) = cq.poll() {
+//!             return Ok(completion);
+//!         }
+//!     }
+//! }
+//! ```
 
-use crate::{abi, CompletionQueue, Error, RawRing, ReceiveQueue, Result, SendQueue};
+use crate::abi;
+use crate::completion::CompletionQueue;
+use crate::error::{Error, Result};
+use crate::receive::ReceiveQueue;
+use crate::ring::RawRing;
+use crate::send::SendQueue;
 use core::ffi::{c_int, c_void};
 use core::ptr::null_mut;
 use core::sync::atomic::AtomicU32;
 
-/// A flag of [`roxidedv_create_cq`]: tune the CQ's moderation by DIM.
+/// This flag of [`roxidedv_create_cq`] has DIM tune the CQ's moderation.
 pub const CQ_WITH_DIM: u32 = abi::CQ_WITH_DIM;
-/// A flag of [`roxidedv_create_cq`]: do not.
+/// This flag of [`roxidedv_create_cq`] keeps DIM off the CQ.
 pub const CQ_WITHOUT_DIM: u32 = abi::CQ_WITHOUT_DIM;
-/// The flag of [`roxidedv_create_qp`]: the kernel watches the send ring.
+/// This flag of [`roxidedv_create_qp`] has the kernel poll the send ring.
 pub const QP_MEMORY_DOORBELL: u32 = abi::QP_MEMORY_DOORBELL;
 /// Timestamps come from the kernel's monotonic clock.
 pub const CLOCK_SOFTWARE: u32 = abi::CLOCK_SOFTWARE;
@@ -53,6 +92,8 @@ extern "C" {
 /// The mapping of a ring that the provider owns.
 pub type Borrowed<'a> = &'a [AtomicU32];
 
+/// Borrows the mapping of the ring that `get` describes.
+///
 /// # Safety
 ///
 /// If `get` succeeds, it must describe no ring, or one that stays mapped for `'a`.
@@ -79,9 +120,9 @@ unsafe fn borrow<'a>(
 /// The QP must outlive `'a`, and only one thing at a time may post sends to it. The device will
 /// read and write the registered memory that requests name.
 pub unsafe fn send_queue<'a>(qp: *mut c_void) -> Result<SendQueue<Borrowed<'a>>> {
-    // SAFETY: The QP is live, and `borrow` passes a ring of that size.
+    // SAFETY: The caller keeps the QP live, and `borrow` passes `size` bytes for the send ring.
     let get = |ring, size| unsafe { roxidedv_get_qp_rings(qp, ring, null_mut(), size) };
-    // SAFETY: The QP keeps its rings mapped.
+    // SAFETY: The send ring stays mapped until the QP is destroyed, which is after `'a`.
     let (memory, ring) = unsafe { borrow(get) }?;
     SendQueue::new(memory, ring.max_sge, ring.max_inline)
 }
@@ -90,11 +131,12 @@ pub unsafe fn send_queue<'a>(qp: *mut c_void) -> Result<SendQueue<Borrowed<'a>>>
 ///
 /// # Safety
 ///
-/// As for [`send_queue`].
+/// The QP must outlive `'a`, and only one thing at a time may post receives to it. The device will
+/// write the registered memory that requests name.
 pub unsafe fn receive_queue<'a>(qp: *mut c_void) -> Result<ReceiveQueue<Borrowed<'a>>> {
-    // SAFETY: The QP is live, and `borrow` passes a ring of that size.
+    // SAFETY: The caller keeps the QP live, and `borrow` passes `size` bytes for the receive ring.
     let get = |ring, size| unsafe { roxidedv_get_qp_rings(qp, null_mut(), ring, size) };
-    // SAFETY: The QP keeps its rings mapped.
+    // SAFETY: The receive ring stays mapped until the QP is destroyed, which is after `'a`.
     let (memory, ring) = unsafe { borrow(get) }?;
     ReceiveQueue::new(memory, ring.max_sge)
 }
@@ -105,7 +147,9 @@ pub unsafe fn receive_queue<'a>(qp: *mut c_void) -> Result<ReceiveQueue<Borrowed
 ///
 /// The CQ must outlive `'a`, and only one thing at a time may poll it.
 pub unsafe fn completion_queue<'a>(cq: *mut c_void) -> Result<CompletionQueue<Borrowed<'a>>> {
-    // SAFETY: The CQ keeps its ring mapped, and refuses to replace one that it has given out.
-    let (memory, _) = unsafe { borrow(|ring, size| roxidedv_get_cq_ring(cq, ring, size)) }?;
+    // SAFETY: The caller keeps the CQ live, and `borrow` passes `size` bytes for the ring.
+    let get = |ring, size| unsafe { roxidedv_get_cq_ring(cq, ring, size) };
+    // SAFETY: The CQ outlives `'a`, and refuses to replace a ring that it has given out.
+    let (memory, _) = unsafe { borrow(get) }?;
     CompletionQueue::new(memory)
 }

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What all rings have in common. The kernel uses the same memory, so it is seen as atomic words.
+//! What all rings have in common. The kernel may change a ring at any time, so every access to one
+//! is atomic.
 
-use crate::abi::ring::*;
-use crate::abi::Sge;
-use crate::{Error, Result};
+use crate::abi::{self, ring::*};
+use crate::error::{Error, Result};
 use core::ffi::c_void;
 use core::ptr::null_mut;
 use core::sync::atomic::AtomicU32;
@@ -23,31 +23,40 @@ pub trait Memory: AsRef<[AtomicU32]> {}
 
 impl<T: AsRef<[AtomicU32]>> Memory for T {}
 
-/// A piece of registered memory.
+/// A scatter/gather entry, which names a piece of registered memory as `struct ibv_sge` does.
 #[derive(Clone, Copy)]
-pub struct Buffer {
-    /// Where it starts.
+pub struct Sge {
+    /// The address of the first byte.
     pub address: u64,
-    /// Its size in bytes.
+    /// The length in bytes.
     pub length: u32,
-    /// Its region's `lkey`.
+    /// The `lkey` of the MR.
     pub key: u32,
 }
 
-/// `struct roxidedv_ring`, which the C header explains.
-#[allow(missing_docs)]
+/// A ring's addresses and limits, as `struct roxidedv_ring` has them.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct RawRing {
+    /// The pages that hold the header and the entries.
     pub mapping: *mut c_void,
+    /// The size of the mapping in bytes.
     pub mapping_size: usize,
+    /// The first slot.
     pub entries: *mut c_void,
+    /// The producer index, which is the doorbell of a send or receive ring.
     pub producer: *mut u32,
+    /// The consumer index, which is the doorbell record of a CQ.
     pub consumer: *mut u32,
+    /// The `IBV_QPS_*` state, in a QP's rings.
     pub state: *const u32,
+    /// The distance in bytes from one slot to the next.
     pub stride: u32,
+    /// The number of slots. It is a power of two, and one slot always stays empty.
     pub slots: u32,
+    /// The most SGEs that a request may have.
     pub max_sge: u32,
+    /// The most bytes of inline data that a request may have.
     pub max_inline: u32,
 }
 
@@ -67,11 +76,13 @@ impl RawRing {
     };
 }
 
-/// The bytes that `count` SGEs take.
+/// The size in bytes of `count` SGEs.
 pub(crate) fn sge_bytes(count: u32) -> usize {
-    size_of::<Sge>().saturating_mul(count as usize)
+    size_of::<abi::Sge>().saturating_mul(count as usize)
 }
 
+/// A ring, with the geometry that its header had when it was mapped.
+///
 /// # Invariants
 ///
 /// `memory` holds the header and every slot.
@@ -128,7 +139,7 @@ impl<M: Memory> Ring<M> {
         }
     }
 
-    /// Hands the kernel the entries up to the one at `last`.
+    /// Posts the entries up to the one at `last`, by moving the producer index past it.
     pub(crate) fn post_through(&self, last: u32) {
         (self.header()).store(PRODUCER, last.wrapping_add(1) & self.mask, Release);
     }
@@ -150,7 +161,7 @@ impl<M: Memory> Ring<M> {
     }
 }
 
-/// Part of a ring, addressed in bytes. Nothing outside it is ever touched.
+/// Part of a ring, addressed in bytes. Outside it a load gives zero and a store does nothing.
 #[derive(Clone, Copy)]
 pub(crate) struct Words<'a>(&'a [AtomicU32]);
 
@@ -173,7 +184,7 @@ impl<'a> Words<'a> {
         }
     }
 
-    /// `at` and the size of `T` are whole words.
+    /// Reads a `T`. Both `at` and the size of `T` are multiples of a word.
     #[inline]
     pub(crate) fn read<T: FromBytes + IntoBytes>(self, at: usize) -> T {
         let mut value = T::new_zeroed();
@@ -194,14 +205,14 @@ impl<'a> Words<'a> {
     }
 
     #[inline]
-    pub(crate) fn write_buffers(self, at: usize, buffers: impl Iterator<Item = Buffer>) {
-        for (nth, buffer) in buffers.enumerate() {
-            let sge = Sge {
-                address: buffer.address,
-                length: buffer.length,
-                key: buffer.key,
+    pub(crate) fn write_sges(self, at: usize, sges: impl Iterator<Item = Sge>) {
+        for (nth, sge) in sges.enumerate() {
+            let entry = abi::Sge {
+                address: sge.address,
+                length: sge.length,
+                key: sge.key,
             };
-            self.write(at + nth * size_of::<Sge>(), &sge);
+            self.write(at + nth * size_of::<abi::Sge>(), &entry);
         }
     }
 

@@ -2,11 +2,13 @@
 
 //! roxide's direct verbs: the process's end of each kind of ring.
 //!
-//! The queues only read and write memory. The provider posts and polls with them, and so can a
-//! program, which gets them from [`library`].
+//! [`SendQueue`], [`ReceiveQueue`] and [`CompletionQueue`] only read and write memory: they take no
+//! lock and make no system call. The provider posts and polls with them, and so can a program,
+//! which gets them from [`library`].
 
 #![no_std]
 #![deny(unsafe_code, missing_docs, clippy::undocumented_unsafe_blocks)]
+#![deny(unsafe_op_in_unsafe_fn, clippy::multiple_unsafe_ops_per_block)]
 #![deny(clippy::expect_used, clippy::indexing_slicing, clippy::panic)]
 #![deny(clippy::unreachable, clippy::unwrap_used)]
 
@@ -14,6 +16,8 @@
 #[path = "../../roxide/abi.rs"]
 mod abi;
 mod completion;
+mod deprecated;
+mod error;
 #[allow(unsafe_code)]
 pub mod library;
 mod operation;
@@ -22,27 +26,10 @@ mod ring;
 mod send;
 
 pub use completion::{Completion, CompletionQueue};
-pub use operation::{Bind, Operation, Remote};
+#[allow(deprecated)]
+pub use deprecated::{Buffer, Destination, Remote};
+pub use error::{Error, Result};
+pub use operation::{Bind, Operation, RemoteAddress};
 pub use receive::ReceiveQueue;
-pub use ring::{Buffer, Memory, RawRing};
-pub use send::{Destination, SendQueue};
-
-/// Why something was refused.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Error {
-    /// The queue has no free entry.
-    Full,
-    /// The QP's state does not allow posting.
-    NotReady,
-    /// There are more buffers, or more inline bytes, than the queue was made for.
-    TooMuchData,
-    /// The parts of a request do not belong together.
-    Malformed,
-    /// The memory does not hold a ring with entries of the size needed.
-    NotARing,
-    /// A call to the library failed with this `errno`.
-    Library(core::ffi::c_int),
-}
-
-/// The result of this crate's functions.
-pub type Result<T = ()> = core::result::Result<T, Error>;
+pub use ring::{Memory, RawRing, Sge};
+pub use send::{SendQueue, UdAddress};

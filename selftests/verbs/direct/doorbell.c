@@ -18,7 +18,7 @@ static const struct step {
 	{ IBV_WR_ATOMIC_FETCH_AND_ADD, IBV_WC_FETCH_ADD, sizeof(uint64_t) },
 };
 
-struct errand {
+struct request {
 	struct end *from;
 	struct queues near, far;
 	const struct step *step;
@@ -26,22 +26,22 @@ struct errand {
 	struct roxidedv_cqe sent, received;
 };
 
-static void run_errand(void *argument)
+static void run_request(void *argument)
 {
-	struct errand *errand = argument;
-	struct end *to = errand->from->peer;
-	bool is_send = errand->step->opcode == IBV_WR_SEND;
+	struct request *request = argument;
+	struct end *to = request->from->peer;
+	bool is_send = request->step->opcode == IBV_WR_SEND;
 
 	if (is_send) {
-		roxidedv_fill_recv(roxidedv_free_entry(&errand->far.receive, 0), errand->id,
+		roxidedv_fill_recv(roxidedv_free_entry(&request->far.receive, 0), request->id,
 				   to->mr->lkey, (uintptr_t)to->buf, SLOT);
-		roxidedv_ring_doorbell(&errand->far.receive, 1);
+		roxidedv_ring_doorbell(&request->far.receive, 1);
 	}
-	post_directly(errand->from, &errand->near.send, errand->step->opcode, errand->id,
-		      errand->step->length);
-	errand->sent = take_cqe(&errand->near.sent);
+	post_directly(request->from, &request->near.send, request->step->opcode, request->id,
+		      request->step->length);
+	request->sent = take_cqe(&request->near.sent);
 	if (is_send)
-		errand->received = take_cqe(&errand->far.received);
+		request->received = take_cqe(&request->far.received);
 }
 
 static void expect_cqe(const struct roxidedv_cqe *cqe, struct end *end, uint64_t id, uint32_t opcode)
@@ -55,28 +55,28 @@ static void expect_cqe(const struct roxidedv_cqe *cqe, struct end *end, uint64_t
 /* The rings are small, so each goes round several times. */
 TEST(confined_thread_sends_receives_writes_reads_and_adds)
 {
-	struct errand errand = { .from = a };
+	struct request request = { .from = a };
 
 	a->scq = create_cq(a, DEPTH);
 	b->rcq = create_cq(b, DEPTH);
 	watch_new_qps();
 	connect_ends(a, b, .depth = DEPTH);
-	errand.near = queues_of(a);
-	errand.far = queues_of(b);
-	for (; errand.id < ROUNDS * ARRAY_SIZE(steps); errand.id++) {
-		const struct step *step = errand.step = &steps[errand.id % ARRAY_SIZE(steps)];
+	request.near = queues_of(a);
+	request.far = queues_of(b);
+	for (; request.id < ROUNDS * ARRAY_SIZE(steps); request.id++) {
+		const struct step *step = request.step = &steps[request.id % ARRAY_SIZE(steps)];
 		bool fetches = step->completes_as >= IBV_WC_RDMA_READ;
 
-		note("request %lu", errand.id);
+		note("request %lu", request.id);
 		scramble(fetches ? b : a);
-		CHECK(runs_without_system_calls(run_errand, &errand));
-		expect_cqe(&errand.sent, a, errand.id, step->completes_as);
+		CHECK(runs_without_system_calls(run_request, &request));
+		expect_cqe(&request.sent, a, request.id, step->completes_as);
 		expect_data(fetches ? a : b, 0, step->length);
 		if (step->opcode == IBV_WR_ATOMIC_FETCH_AND_ADD)
 			expect_word(b, 0, *(uint64_t *)b->shadow + 1);
 		if (step->opcode == IBV_WR_SEND) {
-			expect_cqe(&errand.received, b, errand.id, IBV_WC_RECV);
-			CHECK_EQ(errand.received.byte_len, LARGE);
+			expect_cqe(&request.received, b, request.id, IBV_WC_RECV);
+			CHECK_EQ(request.received.byte_len, LARGE);
 		}
 	}
 }

@@ -77,6 +77,51 @@ TEST(objects_of_rxe_are_refused)
 		EINVAL);
 }
 
+/* libibverbs finds the provider through one argument, and does not check the others. */
+TEST(objects_of_rxe_beside_ours_are_refused)
+{
+	struct ibv_context *context = MADE(ibv_open_device(find_rxe()));
+	struct ibv_pd *pd = MADE(ibv_alloc_pd(context));
+	struct ibv_cq *cq = MADE(ibv_create_cq(context, 1, NULL, NULL, 0));
+	struct ibv_qp_init_attr init = { .qp_type = IBV_QPT_RC, .send_cq = cq, .recv_cq = cq };
+	struct ibv_ah_attr address = { .is_global = 1, .port_num = PORT, .grh.hop_limit = 1 };
+	struct ibv_mw *mw = MADE(ibv_alloc_mw(a->pd, IBV_MW_TYPE_1));
+	struct ibv_qp *qp = MADE(ibv_create_qp(pd, &init));
+	struct ibv_ah *ah;
+
+	CHECK_EQ(ibv_bind_mw(qp, mw, &(struct ibv_mw_bind){}), EINVAL);
+
+	/* Handles are for one context, so that of rxe's SRQ can name one of ours. */
+	init.srq = MADE(ibv_create_srq(pd, &(struct ibv_srq_init_attr){ .attr.max_wr = 1 }));
+	create_srq(a, 1);
+	init.srq->handle = a->srq->handle;
+	init.send_cq = init.recv_cq = a->scq;
+	REFUSED(ibv_create_qp(a->pd, &init), EINVAL);
+	a->srq = NULL;
+
+	MUST(ibv_query_gid(context, PORT, 0, &address.grh.dgid));
+	ah = MADE(ibv_create_ah(pd, &address));
+	connect_ends(a, b, .type = IBV_QPT_UD);
+	CHECK_EQ(try_post(a, WORK(a, .opcode = IBV_WR_SEND, .ah = ah)), EINVAL);
+	transfer(a, IBV_WR_SEND);
+}
+
+TEST(sizes_that_no_memory_could_have_are_refused)
+{
+	struct ibv_qp_ex *qp;
+
+	connect_ends(a, b, .send_ops = IBV_QP_EX_WITH_SEND);
+	qp = start_work(a);
+	ibv_wr_send(qp);
+	ibv_wr_set_inline_data(qp, a->buf, SIZE_MAX);
+	CHECK_EQ(ibv_wr_complete(qp), EINVAL);
+	qp = start_work(a);
+	ibv_wr_send(qp);
+	ibv_wr_set_sge_list(qp, SIZE_MAX, &(struct ibv_sge){});
+	CHECK_EQ(ibv_wr_complete(qp), EINVAL);
+	transfer(a, IBV_WR_SEND);
+}
+
 TEST(unknown_flags_are_refused)
 {
 	struct ibv_cq_init_attr_ex cq = { .cqe = 1 };

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Benchmarks of 64-byte messages, for bench/extensions.sh. Rivals take turns. */
+/* Benchmarks of 64-byte messages, for bench/extensions.sh. The two variants alternate. */
 #include "direct.h"
 
 #define SIZE 64
 #define DEPTH 31
-#define TURNS 5
+#define ROUNDS 5
 #define MESSAGES 1000
 
 /* Takes what has completed, and reads both stamps of each if the CQ has them. */
@@ -51,7 +51,7 @@ static long time_sends(struct end *a, int depth, bool stamped)
 struct rival {
 	struct end a, b;
 	bool stamped;
-	long times[TURNS];
+	long times[ROUNDS];
 };
 
 static void enter(struct rival *rival, struct end *a, struct end *b, bool stamped)
@@ -64,11 +64,11 @@ static void enter(struct rival *rival, struct end *a, struct end *b, bool stampe
 
 static void compare(const char *name, struct rival *without, struct rival *with, int depth)
 {
-	for (int turn = 0; turn < TURNS; turn++) {
-		without->times[turn] = time_sends(&without->a, depth, without->stamped);
-		with->times[turn] = time_sends(&with->a, depth, with->stamped);
+	for (int round = 0; round < ROUNDS; round++) {
+		without->times[round] = time_sends(&without->a, depth, without->stamped);
+		with->times[round] = time_sends(&with->a, depth, with->stamped);
 	}
-	printf("# figure %s %ld %ld\n", name, median(without->times, TURNS), median(with->times, TURNS));
+	printf("# figure %s %ld %ld\n", name, median(without->times, ROUNDS), median(with->times, ROUNDS));
 }
 
 LONG_TEST(of_timestamps, 300 * SECOND)

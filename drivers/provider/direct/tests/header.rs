@@ -42,7 +42,8 @@ fn size_of_field<S, F>(_: fn(&S) -> &F) -> usize {
     size_of::<F>()
 }
 
-/// The offsets and sizes of fields of a C structure, which are those of a Rust one placed at `base`.
+/// The offsets and sizes of fields of a C structure, which are those of a Rust one placed at
+/// `base`.
 macro_rules! fields {
     ($c:literal, $rust:ty, $base:expr; $($c_field:literal $field:ident),*) => {
         vec![$(

@@ -2,8 +2,8 @@
 
 //! The kernel's end of a ring.
 
-use crate::abi::{ring::*, Sge};
-use roxidedv::Buffer;
+use crate::abi::{self, ring::*};
+use roxidedv::Sge;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use zerocopy::FromBytes;
 
@@ -81,23 +81,23 @@ impl Entry {
         T::read_from_prefix(&self.0[at..]).unwrap().0
     }
 
-    /// The SGEs after the `DataInfo` at `at` are the first `count` of [`buffers`].
-    pub fn expect_buffers(&self, at: usize, count: u32) {
-        let info: crate::abi::DataInfo = self.read(at);
+    /// The SGEs after the `DataInfo` at `at` are the first `count` of [`sges`].
+    pub fn expect_sges(&self, at: usize, count: u32) {
+        let info: abi::DataInfo = self.read(at);
         assert_eq!(info.sge_count, count);
-        for (nth, buffer) in buffers(count).enumerate() {
-            let sge: Sge = self.read(at + size_of_val(&info) + nth * size_of::<Sge>());
+        for (nth, wanted) in sges(count).enumerate() {
+            let sge: abi::Sge = self.read(at + size_of_val(&info) + nth * size_of::<abi::Sge>());
             assert_eq!(
                 (sge.address, sge.length, sge.key),
-                (buffer.address, buffer.length, buffer.key)
+                (wanted.address, wanted.length, wanted.key)
             );
         }
     }
 }
 
-/// Buffers whose fields all differ.
-pub fn buffers(count: u32) -> impl ExactSizeIterator<Item = Buffer> {
-    (0..count).map(|nth| Buffer {
+/// SGEs whose fields all differ.
+pub fn sges(count: u32) -> impl ExactSizeIterator<Item = Sge> {
+    (0..count).map(|nth| Sge {
         address: 0x1111_2222_3333_0000 + u64::from(nth),
         length: 100 + nth,
         key: 200 + nth,

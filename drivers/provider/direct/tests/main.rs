@@ -6,6 +6,7 @@
 #[path = "../../../roxide/abi.rs"]
 mod abi;
 mod completion;
+mod deprecated;
 mod header;
 mod kernel;
 mod receive;

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
 use crate::abi::{self, ring, DataInfo, SendHead, SEND_DATA_INFO};
-use crate::kernel::{buffers, Entry, Ring, ERROR, INIT, RESET, RTR, RTS};
+use crate::kernel::{sges, Entry, Ring, ERROR, INIT, RESET, RTR, RTS};
 use roxidedv::library::Borrowed;
-use roxidedv::{Bind, Destination, Error, Operation, Remote, SendQueue};
+use roxidedv::{Bind, Error, Operation, RemoteAddress, SendQueue, UdAddress};
 use std::iter::once;
 
 const MAX_SGE: u32 = 3;
@@ -12,7 +12,7 @@ const DATA: usize = SEND_DATA_INFO + size_of::<DataInfo>();
 const SIGNALED: u32 = 1 << 1;
 const INLINE: u32 = 1 << 3;
 
-pub const REMOTE: Remote = Remote {
+pub const REMOTE: RemoteAddress = RemoteAddress {
     address: 0x0102_0304_0506_0708,
     key: 0xaabb_ccdd,
 };
@@ -105,7 +105,7 @@ fn setters_do_not_spoil_a_flush_or_an_atomic_write() {
     let bytes = [1, 2, 3, 4, 5, 6, 7, 8];
     let with_setters = |operation| {
         posted(|queue| {
-            queue.push(0, 0, operation).buffers(buffers(1));
+            queue.push(0, 0, operation).sges(sges(1));
             queue.inline(once(&[9; 3][..]));
         })
     };
@@ -117,14 +117,14 @@ fn setters_do_not_spoil_a_flush_or_an_atomic_write() {
 }
 
 #[test]
-fn a_destination_is_written_only_for_a_send() {
-    let to = Destination {
+fn a_ud_address_is_written_only_for_a_send() {
+    let to = UdAddress {
         ah: 1,
         qp: 2,
         qkey: 3,
     };
     let addressed =
-        |operation| posted(|queue| _ = queue.push(7, SIGNALED, operation).destination(to));
+        |operation| posted(|queue| _ = queue.push(7, SIGNALED, operation).ud_address(to));
     let datagram: abi::DatagramArguments = addressed(Operation::Send).read(24);
     assert_eq!((datagram.ah, datagram.qp, datagram.qkey), (1, 2, 3));
     let write = Operation::Write(REMOTE);
@@ -132,13 +132,13 @@ fn a_destination_is_written_only_for_a_send() {
 }
 
 #[test]
-fn buffers_are_listed_in_order_and_are_never_inline() {
+fn sges_are_listed_in_order_and_are_never_inline() {
     for count in 0..=MAX_SGE {
         let entry = posted(|queue| {
             queue.push(0, SIGNALED | INLINE, Operation::Send);
-            queue.inline(once(&[9][..])).buffers(buffers(count));
+            queue.inline(once(&[9][..])).sges(sges(count));
         });
-        entry.expect_buffers(SEND_DATA_INFO, count);
+        entry.expect_sges(SEND_DATA_INFO, count);
         assert_eq!(entry.read::<SendHead>(0).flags, SIGNALED);
     }
 }
@@ -170,33 +170,33 @@ fn inline_pieces_of_any_sizes_are_joined() {
 }
 
 #[test]
-fn a_reused_slot_keeps_none_of_its_old_buffers() {
+fn a_reused_slot_keeps_none_of_its_old_sges() {
     let ring = Ring::new(2, 256).in_state(RTS);
     let mut queue = queue(&ring);
     for _ in 0..2 {
         queue
             .push(0, 0, Operation::Send)
-            .buffers(buffers(2))
+            .sges(sges(2))
             .commit()
             .unwrap();
         ring.take().unwrap();
     }
     queue.push(0, 0, Operation::Send).commit().unwrap();
-    ring.take().unwrap().expect_buffers(SEND_DATA_INFO, 0);
+    ring.take().unwrap().expect_sges(SEND_DATA_INFO, 0);
 }
 
 #[test]
 fn a_batch_shows_only_when_it_is_committed() {
     let ring = ready_ring();
     let mut queue = queue(&ring);
-    for lap in 0..5 {
+    for first in 0..5 {
         queue.push(99, 0, Operation::Send).abort();
-        for id in lap..lap + 3 {
+        for id in first..first + 3 {
             queue.push(id, 0, Operation::Send);
         }
         assert!(ring.take().is_none());
         assert_eq!(queue.commit(), Ok(3));
-        assert_eq!(ring.take_ids(), [lap, lap + 1, lap + 2]);
+        assert_eq!(ring.take_ids(), [first, first + 1, first + 2]);
         assert_eq!(queue.commit(), Ok(0));
     }
 }
@@ -206,7 +206,7 @@ fn a_batch_fails_whole_with_its_first_error() {
     type Step = fn(&mut SendQueue<Borrowed<'_>>);
     let steps: [(Step, Error); 5] = [
         (
-            |queue| _ = queue.buffers(buffers(MAX_SGE + 1)),
+            |queue| _ = queue.sges(sges(MAX_SGE + 1)),
             Error::TooMuchData,
         ),
         (
@@ -232,7 +232,7 @@ fn a_batch_fails_whole_with_its_first_error() {
         assert_eq!(queue.push(3, 0, Operation::Send).commit(), Ok(1));
         assert_eq!(ring.take_ids(), [3]);
     }
-    assert_eq!(queue.buffers(buffers(1)).commit(), Err(Error::Malformed));
+    assert_eq!(queue.sges(sges(1)).commit(), Err(Error::Malformed));
 }
 
 #[test]

@@ -1,0 +1,68 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The private state of a QP, and its doorbell.
+
+use crate::error::{check, require, Errno, Result, EACCES};
+use crate::lock::Lock;
+use crate::mapping::Mapping;
+use crate::object::{Object, Ref};
+use crate::sys::*;
+use core::ptr::null_mut;
+use roxidedv::{ReceiveQueue, SendQueue};
+
+pub(crate) struct Qp {
+    pub(crate) sq: Lock<SendQueue<Mapping>>,
+    /// A QP that uses an SRQ has no receive queue.
+    pub(crate) rq: Option<Lock<ReceiveQueue<Mapping>>>,
+    pub(super) is_ud: bool,
+    /// Whether the kernel polls the send ring, so that a send needs no system call.
+    pub(super) has_memory_doorbell: bool,
+}
+
+// SAFETY: A `verbs_qp` is plain data that starts with an `ibv_qp`, and only `qp::new` makes one.
+unsafe impl Object for Qp {
+    type Public = ibv_qp;
+    type Core = verbs_qp;
+}
+
+impl Ref<'_, Qp> {
+    /// Starts the sends that have been posted.
+    pub(super) fn start_sends(self) -> Result {
+        match self.has_memory_doorbell {
+            true => Ok(()),
+            false => self.ring_doorbell(),
+        }
+    }
+
+    /// Has the kernel look at the QP's rings, by a `POST_SEND` command with no requests.
+    pub(super) fn ring_doorbell(self) -> Result {
+        #[repr(C)]
+        struct Command(ib_uverbs_cmd_hdr, ib_uverbs_post_send);
+
+        let mut response = ib_uverbs_post_send_resp::default();
+        let command = Command(
+            ib_uverbs_cmd_hdr {
+                command: IB_USER_VERBS_CMD_POST_SEND,
+                in_words: (size_of::<Command>() / 4) as u16,
+                out_words: (size_of_val(&response) / 4) as u16,
+            },
+            ib_uverbs_post_send {
+                response: (&raw mut response).expose_provenance() as u64,
+                qp_handle: self.public().handle(),
+                wqe_size: size_of::<ib_uverbs_send_wr>() as u32,
+                ..Default::default()
+            },
+        );
+        let fd = self.context().cmd_fd();
+        // SAFETY: The command has that size, and the kernel writes only to `response`, which is
+        // live.
+        if unsafe { write(fd, (&raw const command).cast(), size_of::<Command>()) } >= 0 {
+            return Ok(());
+        }
+        // A process that has changed its credentials may use only `ioctl`, which is slower.
+        let error = Errno::last();
+        require(error == EACCES, error)?;
+        // SAFETY: The QP is live, the list is empty, and `bad_wr` is a writable temporary.
+        check(unsafe { ibv_cmd_post_send(self.as_ptr(), null_mut(), &mut null_mut()) })
+    }
+}
