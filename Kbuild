@@ -1,34 +1,73 @@
 # SPDX-License-Identifier: GPL-2.0
 
-obj-m += roxide.o
-obj-$(if $(TEST_MODULES),m) += rdma_pingpong.o stamping_nic.o
+# Outside a kernel tree there is no Kconfig to choose the driver.
+ifdef KBUILD_EXTMOD
+CONFIG_RDMA_ROXIDE := m
+endif
 
-engine := drivers/roce/roce.o
-abstractions := drivers/rdma/rdma.o
+obj-$(CONFIG_RDMA_ROXIDE) += roxide.o
+obj-$(if $(TEST_MODULES),m) += rdma_pingpong.o rdma_loop.o stamping_nic.o
+obj-$(if $(and $(TEST_MODULES),$(filter y,$(CONFIG_KUNIT))),m) += roxide_kunit.o
+
+shim := include-shim/shim.o
+kext := drivers/kext/kext.o
+ibcore := drivers/ibcore/ibcore.o
+softrdma := drivers/softrdma/softrdma.o
+roce := drivers/roce/roce.o
 driver := drivers/roxide/roxide.o
 pingpong := drivers/pingpong/pingpong.o
+loop := drivers/loop/rdma_loop.o
 stamping_nic := selftests/modules/stamping_nic.o
-shim := $(addprefix include-shim/,memory.o netdev.o sync.o udp.o verbs.o)
+kunit := selftests/modules/roxide_kunit.o
 
-roxide-y := $(driver) $(abstractions) $(engine) $(shim)
-rdma_pingpong-y := $(pingpong) $(abstractions) $(shim)
-stamping_nic-y := $(stamping_nic) $(abstractions) $(shim) include-shim/testing.o
+roxide-y := $(driver) $(roce) $(softrdma) $(ibcore) $(kext) $(shim)
+rdma_pingpong-y := $(pingpong) $(ibcore) $(kext) $(shim)
+rdma_loop-y := $(loop) $(ibcore) $(kext) $(shim)
+stamping_nic-y := $(stamping_nic) $(kext) $(shim)
+roxide_kunit-y := $(kunit) $(ibcore) $(kext) $(shim)
 
-# A library crate leaves its metadata where the crates that use it look.
-RUSTFLAGS_$(engine) := --emit=metadata=$(obj)/libroce.rmeta
-RUSTFLAGS_$(abstractions) := --emit=metadata=$(obj)/librdma.rmeta
-RUSTFLAGS_$(driver) := -L $(obj) --extern rdma --extern roce
-$(obj)/$(driver): $(obj)/$(abstractions) $(obj)/$(engine)
-RUSTFLAGS_$(pingpong) := -L $(obj) --extern rdma
-RUSTFLAGS_$(stamping_nic) := -L $(obj) --extern rdma
-$(obj)/$(pingpong) $(obj)/$(stamping_nic): $(obj)/$(abstractions)
+# $(call crate,OBJECT,LIBRARIES) lets a crate use those libraries and no others.
+define crate
+RUSTFLAGS_$(1) += -L $(obj) $(addprefix --extern ,$(basename $(notdir $(2))))
+$(obj)/$(1): $(addprefix $(obj)/,$(2))
+endef
 
-# Every module links the abstractions, and Kbuild expects one name here.
-$(obj)/$(abstractions): private modfile := rdma
+# A library leaves its metadata where the crates that use it look. Several
+# modules link it, and Kbuild expects one name in modfile.
+define library
+$(crate)
+RUSTFLAGS_$(1) += --emit=metadata=$(obj)/lib$(basename $(notdir $(1))).rmeta
+$(obj)/$(1): private modfile := $(basename $(notdir $(1)))
+endef
 
-export RDMA_BINDINGS := $(abspath $(obj))/bindings_generated.rs
-$(obj)/$(abstractions): $(obj)/bindings_generated.rs
+$(eval $(call library,$(kext)))
+$(eval $(call library,$(ibcore),$(kext)))
+$(eval $(call library,$(softrdma),$(kext) $(ibcore)))
+$(eval $(call library,$(roce)))
+$(eval $(call crate,$(driver),$(kext) $(ibcore) $(softrdma) $(roce)))
+$(eval $(call crate,$(pingpong),$(kext) $(ibcore)))
+$(eval $(call crate,$(loop),$(kext) $(ibcore)))
+$(eval $(call crate,$(stamping_nic),$(kext)))
+$(eval $(call crate,$(kunit),$(kext) $(ibcore)))
+
+export ROXIDE_DOCTESTS := $(abspath $(obj))/doctests_generated.rs
+$(obj)/$(kunit): $(obj)/doctests_generated.rs
+targets += doctests_generated.rs
+
+quiet_cmd_doctests = GEN     $@
+      cmd_doctests = $(AWK) -f $< \
+	$$(find $(addprefix $(src)/drivers/,kext ibcore) -name '*.rs' | sort) > $@
+
+$(obj)/doctests_generated.rs: $(src)/scripts/doctests.awk $(obj)/$(ibcore) FORCE
+	$(call if_changed,doctests)
+
+# The wrappers are declared by their definitions, as those of rust/helpers are.
+CFLAGS_REMOVE_$(shim) := -Wmissing-prototypes -Wmissing-declarations
+
+export KEXT_BINDINGS := $(abspath $(obj))/bindings_generated.rs
+$(obj)/$(kext): $(obj)/bindings_generated.rs
 targets += bindings_generated.rs
+bindgen_parameters := $(wildcard $(src)/include-shim/*.bindgen)
 
 # libclang knows few of GCC's flags, and only these bear on the declarations.
 bindgen_target_x86 := x86_64-linux-gnu
@@ -40,7 +79,7 @@ bindgen_c_flags = -Wp,-MMD,$(depfile) $(NOSTDINC_FLAGS) $(LINUXINCLUDE) \
 
 quiet_cmd_bindgen = BINDGEN $@
       cmd_bindgen = set -f; $(BINDGEN) $< -o $@ \
-	$$(grep -v '^$(pound)' $(src)/include-shim/bindgen_parameters) -- $(bindgen_c_flags)
+	$$(grep -hv '^$(pound)' $(bindgen_parameters)) -- $(bindgen_c_flags)
 
-$(obj)/bindings_generated.rs: $(src)/include-shim/shim.h $(src)/include-shim/bindgen_parameters FORCE
+$(obj)/bindings_generated.rs: $(src)/include-shim/shim.c $(bindgen_parameters) FORCE
 	$(call if_changed_dep,bindgen)

@@ -1,38 +1,25 @@
 // SPDX-License-Identifier: GPL-2.0
-/* ib_core's inlines. */
+/* ib_core's inlines and macros. */
 
-#include "shim.h"
+#include <linux/dim.h>
+#include <net/netlink.h>
+#include <rdma/ib_addr.h>
+#include <rdma/ib_cache.h>
+#include <rdma/ib_mad.h>
+#include <rdma/ib_verbs.h>
+#include <rdma/rdma_netlink.h>
+#include <rdma/uverbs_ioctl.h>
 
-/* Makes entry @index of a zeroed group. It is read-only if @store is NULL. */
-void shim_add_attribute(struct shim_attributes *all, size_t index, const char *name,
-			ssize_t (*show)(struct device *, struct device_attribute *, char *),
-			ssize_t (*store)(struct device *, struct device_attribute *,
-					 const char *, size_t))
+enum { SHIM_PORT_ROCE_V2 = RDMA_CORE_PORT_IBA_ROCE_UDP_ENCAP };
+
+struct device *shim_ib_device_dev(struct ib_device *device)
 {
-	struct device_attribute *entry = &all->entries[index];
-
-	sysfs_attr_init(&entry->attr);
-	entry->attr.name = name;
-	entry->attr.mode = store ? 0644 : 0444;
-	entry->show = show;
-	entry->store = store;
-	all->list[index] = &entry->attr;
-	all->group.attrs = all->list;
+	return &device->dev;
 }
 
-struct ib_device *shim_device_to_ibdev(struct device *dev)
+struct ib_device *shim_rdma_device_to_ibdev(struct device *dev)
 {
 	return rdma_device_to_ibdev(dev);
-}
-
-void shim_get_ib_device(struct ib_device *device)
-{
-	get_device(&device->dev);
-}
-
-void shim_put_ib_device(struct ib_device *device)
-{
-	put_device(&device->dev);
 }
 
 bool shim_ib_device_try_get(struct ib_device *device)
@@ -40,66 +27,49 @@ bool shim_ib_device_try_get(struct ib_device *device)
 	return ib_device_try_get(device);
 }
 
-/* NULL only for a verb that names no object, and only if the device is going. */
-struct ib_ucontext *shim_udata_context(struct ib_udata *udata)
+void shim_sysfs_attr_init(struct attribute *attr)
 {
-	struct uverbs_attr_bundle *attrs = rdma_udata_to_uverbs_attr_bundle(udata);
-	struct ib_ucontext *context;
-
-	context = attrs->context ?: ib_uverbs_get_ucontext_file(attrs->ufile);
-	return IS_ERR(context) ? NULL : context;
+	sysfs_attr_init(attr);
 }
 
-/* Whether ib_core is destroying an object that a living process has not asked it to. */
-bool shim_udata_is_forced(struct ib_udata *udata)
+enum ib_mtu shim_iboe_get_mtu(int mtu)
 {
-	struct uverbs_attr_bundle *attrs = rdma_udata_to_uverbs_attr_bundle(udata);
+	return iboe_get_mtu(mtu);
+}
 
-	return !attrs->method_elm && !attrs->ucore.inbuf && !(current->flags & PF_EXITING);
+struct uverbs_attr_bundle_hdr *shim_udata_to_bundle_hdr(struct ib_udata *udata)
+{
+	return &rdma_udata_to_uverbs_attr_bundle(udata)->hdr;
 }
 
 struct ib_udata *shim_bundle_udata(struct uverbs_attr_bundle *attrs)
 {
-	return attrs ? &attrs->driver_udata : NULL;
+	return &attrs->driver_udata;
 }
 
-/*
- * The index and VLAN of the interface that sends from @gid for a link on
- * @link: the GID's own if that is stacked on @link, and otherwise @link.
- */
-int shim_gid_interface(const struct ib_gid_attr *gid, struct net_device *link,
-		       u16 *vlan)
+bool shim_current_is_exiting(void)
 {
-	struct net_device *dev;
-
-	guard(rcu)();
-	dev = rdma_read_gid_attr_ndev_rcu(gid);
-	if (IS_ERR(dev))
-		return PTR_ERR(dev);
-	if (!netdev_has_upper_dev_all_rcu(link, dev))
-		dev = link;
-	if (!net_eq(dev_net_rcu(dev), dev_net_rcu(link)))
-		return -EADDRNOTAVAIL;
-	*vlan = rdma_vlan_dev_vlan_id(dev);
-	return dev->ifindex;
+	return current->flags & PF_EXITING;
 }
 
-/* Adds named numbers to what `rdma resource show -dd` prints. */
-int shim_put_driver_table(struct sk_buff *msg, const char *const *names,
-			  const u64 *values, size_t count)
+struct nlattr *shim_nla_nest_start(struct sk_buff *msg, int type)
 {
-	struct nlattr *table = nla_nest_start(msg, RDMA_NLDEV_ATTR_DRIVER);
+	return nla_nest_start(msg, type);
+}
 
-	if (!table)
-		return -EMSGSIZE;
-	for (size_t i = 0; i < count; i++) {
-		if (rdma_nl_put_driver_u64(msg, names[i], values[i])) {
-			nla_nest_cancel(msg, table);
-			return -EMSGSIZE;
-		}
-	}
-	nla_nest_end(msg, table);
-	return 0;
+int shim_nla_nest_end(struct sk_buff *msg, struct nlattr *start)
+{
+	return nla_nest_end(msg, start);
+}
+
+void shim_nla_nest_cancel(struct sk_buff *msg, struct nlattr *start)
+{
+	nla_nest_cancel(msg, start);
+}
+
+enum rdma_ah_attr_type shim_rdma_ah_find_type(struct ib_device *device, u32 port)
+{
+	return rdma_ah_find_type(device, port);
 }
 
 int shim_ib_post_send(struct ib_qp *qp, const struct ib_send_wr *wr)
@@ -112,44 +82,23 @@ int shim_ib_post_recv(struct ib_qp *qp, const struct ib_recv_wr *wr)
 	return ib_post_recv(qp, wr, NULL);
 }
 
-/* Maps a buffer for the device to write. Returns false if it cannot. */
-bool shim_ib_dma_map(struct ib_device *device, void *buffer, size_t size, u64 *address)
+/* These map a buffer for the device to write. */
+u64 shim_ib_dma_map_single(struct ib_device *device, void *buffer, size_t size)
 {
-	*address = ib_dma_map_single(device, buffer, size, DMA_FROM_DEVICE);
-	return !ib_dma_mapping_error(device, *address);
+	return ib_dma_map_single(device, buffer, size, DMA_FROM_DEVICE);
 }
 
-void shim_ib_dma_sync(struct ib_device *device, u64 address, size_t size)
+int shim_ib_dma_mapping_error(struct ib_device *device, u64 address)
+{
+	return ib_dma_mapping_error(device, address);
+}
+
+void shim_ib_dma_sync_single_for_cpu(struct ib_device *device, u64 address, size_t size)
 {
 	ib_dma_sync_single_for_cpu(device, address, size, DMA_FROM_DEVICE);
 }
 
-void shim_ib_dma_unmap(struct ib_device *device, u64 address, size_t size)
+void shim_ib_dma_unmap_single(struct ib_device *device, u64 address, size_t size)
 {
 	ib_dma_unmap_single(device, address, size, DMA_FROM_DEVICE);
-}
-
-/* Fills in an address vector that leads from a port back to itself. */
-int shim_loopback_path(struct ib_device *device, u32 port, u8 gid_index,
-		       struct rdma_ah_attr *path)
-{
-	const struct ib_gid_attr *gid = rdma_get_gid_attr(device, port, gid_index);
-	struct ib_port_attr attr;
-	union ib_gid dgid;
-	int err;
-
-	if (IS_ERR(gid))
-		return PTR_ERR(gid);
-	dgid = gid->gid;
-	path->type = rdma_ah_find_type(device, port);
-	rdma_ah_set_port_num(path, port);
-	rdma_ah_set_grh(path, &dgid, 0, gid_index, 1, 0);
-	if (path->type == RDMA_AH_ATTR_TYPE_ROCE) {
-		err = rdma_read_gid_l2_fields(gid, NULL, path->roce.dmac);
-	} else {
-		err = ib_query_port(device, port, &attr);
-		rdma_ah_set_dlid(path, attr.lid);
-	}
-	rdma_put_gid_attr(gid);
-	return err;
 }

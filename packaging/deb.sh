@@ -52,7 +52,7 @@ module_package() {
 	local DESTDIR=$SCRATCH/dkms source=/usr/src/roxide-$VERSION
 
 	mkdir -p "$DESTDIR$source"
-	tar -C "$CHECKOUT" --mode=u=rwX,go=rX --exclude=drivers/{provider,pingpong} -c "${MODULE_SOURCE[@]}" | tar -C "$DESTDIR$source" -x
+	tar -C "$CHECKOUT" --mode=u=rwX,go=rX --exclude=drivers/{provider,pingpong,loop} -c "${MODULE_SOURCE[@]}" | tar -C "$DESTDIR$source" -x
 	expand "$CHECKOUT/packaging/dkms.conf" >"$DESTDIR$source/dkms.conf"
 	put_unit /usr
 	pack roxide-dkms

@@ -13,8 +13,8 @@ from collections import defaultdict
 
 # Where packets, doorbells, timers, workers and the verbs that cannot sleep come in.
 ENTRIES = (
-    r"Endpoint<.*>>::on_datagram$",
-    r"Endpoint<.*>>::on_input$",
+    r"::udp::encap_rcv::<",
+    r"::netfilter::hook::<",
     r"::post_send::<",
     r"::post_recv::<",
     r"::post_srq_recv::<",
@@ -23,7 +23,7 @@ ENTRIES = (
     r"::map_mr_sg::<",
     r"::create_ah::<",
     r"::destroy_ah::<",
-    r"::add_page$",
+    r"::set_page::<",
     r"Timer<.*>>::call$",
     r"Work<.*QueuePair, .*Local>>::call$",
     r"Work<.*QueuePair, .*Softirq>>::call$",
@@ -31,7 +31,7 @@ ENTRIES = (
     r"Work<.*Scanner.*>>::call$",
     r"OnDemand>::invalidate$",
     # It is called through a pointer, which the graph does not follow.
-    r"::hand_over::\{closure",
+    r"::loopback::\{closure",
 )
 PANIC = re.compile(r"panic|_fail$|unwrap_failed|expect_failed")
 C_CHECKS = ("__stack_chk_fail", "__fortify_panic")

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What a game asks for: `[depth=N] [iterations=N] [gid=N] [count=N] [period=N] [keep]`.
+//! What a run asks for: `[depth=N] [iterations=N] [gid=N] [count=N] [period=N] [keep]`.
 
 use crate::module_parameters;
-use crate::rally::MAX_DEPTH;
+use crate::run::MAX_DEPTH;
 use core::str::FromStr;
 use kernel::prelude::*;
 
@@ -15,7 +15,7 @@ pub(crate) struct Options {
     pub(crate) gid: u8,
     /// The count and period in microseconds to give both CQs.
     pub(crate) moderation: Option<(u16, u16)>,
-    /// Whether the next game is to use the same QPs and CQs.
+    /// Whether the next run is to use the same QPs and CQs.
     pub(crate) keep: bool,
 }
 

@@ -2,14 +2,15 @@
 
 //! A ping-pong between two QPs of any RDMA device, driven by completions alone.
 //!
-//! Each device gets a file in `/sys/kernel/debug/rdma_pingpong`. Writing to it plays a game, and
-//! reading it gives the last game's report. See `Documentation/moderation.md`.
+//! Each device gets a file in `/sys/kernel/debug/rdma_pingpong`. Writing to it starts a run, and
+//! reading it gives the last run's report. See `Documentation/moderation.md`.
 
 #![forbid(unsafe_code)]
 
 mod options;
-mod rally;
+mod run;
 
+use ibcore::consumer::{Client, Device, Registration};
 use kernel::debugfs::{Dir, File};
 use kernel::fmt;
 use kernel::prelude::*;
@@ -17,8 +18,7 @@ use kernel::str::CString;
 use kernel::sync::{Arc, Mutex};
 use kernel::uaccess::UserSliceReader;
 use options::Options;
-use rally::{Court, Report};
-use rdma::consumer::{Client, Device, Registration};
+use run::{Connection, Report};
 
 module! {
     type: PingPong,
@@ -28,11 +28,11 @@ module! {
     params: {
         depth: u16 {
             default: 1,
-            description: "Pings in flight, unless a game says otherwise",
+            description: "Pings in flight, unless a run says otherwise",
         },
         iterations: u32 {
             default: 1000,
-            description: "Round trips, unless a game says otherwise",
+            description: "Round trips, unless a run says otherwise",
         },
     },
 }
@@ -52,58 +52,59 @@ impl kernel::Module for PingPong {
 struct Files(Dir);
 
 impl Client for Files {
-    type Attachment = Pin<KBox<File<Mutex<Table>>>>;
+    type Attachment = Pin<KBox<File<Mutex<Runner>>>>;
 
     const NAME: &'static CStr = c"rdma_pingpong";
 
     fn attach(&self, device: Arc<Device>) -> Result<Self::Attachment> {
         let name = CString::try_from_fmt(fmt!("{}", device.name()))?;
-        let table = Table {
+        let runner = Runner {
             device,
-            court: None,
+            connection: None,
             report: None,
         };
-        let table = kernel::new_mutex!(table, "Table");
+        let runner = kernel::new_mutex!(runner, "Runner");
         KBox::pin_init(
-            self.0.read_write_callback_file(&name, table, &show, &play),
+            self.0
+                .read_write_callback_file(&name, runner, &show, &store),
             GFP_KERNEL,
         )
     }
 }
 
-/// The games of one device.
-struct Table {
+/// The runs of one device.
+struct Runner {
     device: Arc<Device>,
-    /// The QPs of the last game, if it asked to keep them.
-    court: Option<Court>,
+    /// The QPs of the last run, if it asked to keep them.
+    connection: Option<Connection>,
     report: Option<Report>,
 }
 
-fn show(table: &Mutex<Table>, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-    match &table.lock().report {
+fn show(runner: &Mutex<Runner>, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    match &runner.lock().report {
         Some(report) => f.write_fmt(fmt!("{report}\n")),
         None => Ok(()),
     }
 }
 
-fn play(table: &Mutex<Table>, input: &mut UserSliceReader) -> Result {
+fn store(runner: &Mutex<Runner>, input: &mut UserSliceReader) -> Result {
     let mut text = [0; 128];
     let text = text.get_mut(..input.len()).ok_or(EINVAL)?;
     input.read_slice(text)?;
     let options = Options::parse(core::str::from_utf8(text)?)?;
 
-    let mut table = table.lock();
-    table.report = None;
-    let court = match table.court.take() {
-        Some(court) => court,
-        None => Court::new(&table.device, options.gid)?,
+    let mut runner = runner.lock();
+    runner.report = None;
+    let connection = match runner.connection.take() {
+        Some(connection) => connection,
+        None => Connection::new(&runner.device, options.gid)?,
     };
     if let Some((count, period_us)) = options.moderation {
-        court.moderate(count, period_us)?;
+        connection.moderate(count, period_us)?;
     }
-    let report = court.play(options.depth, options.iterations)?;
-    pr_info!("{}: {report}\n", table.device.name());
-    table.report = Some(report);
-    table.court = options.keep.then_some(court);
+    let report = connection.run(options.depth, options.iterations)?;
+    pr_info!("{}: {report}\n", runner.device.name());
+    runner.report = Some(report);
+    runner.connection = options.keep.then_some(connection);
     Ok(())
 }

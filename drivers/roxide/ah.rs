@@ -3,13 +3,15 @@
 //! Address handles. A UD request names one by number.
 
 use crate::abi::CreateAhResponse;
-use crate::device::{Device, Domain, Pd};
+use crate::context::{no_request, respond, User};
 use crate::limits::{KERNEL_AHS, MAX_AHS};
+use crate::pd::{Domain, Pd};
 use kernel::prelude::*;
 use kernel::sync::Arc;
-use rdma::sync::Sleep;
-use rdma::verbs::{self, Path, User};
+use kext::sync::{Sleep, Table};
+use softrdma::Path;
 
+/// The part of an address handle that a QP reads.
 pub(crate) struct Destination {
     pub(crate) number: u32,
     pub(crate) domain: Domain,
@@ -17,53 +19,51 @@ pub(crate) struct Destination {
 }
 
 pub(crate) struct Ah {
-    device: Arc<Device>,
-    destination: Arc<Destination>,
+    pub(crate) destination: Arc<Destination>,
+    table: Arc<Table<Destination>>,
 }
 
-impl verbs::Ah<Device> for Ah {
-    fn new(pd: &Pd, path: Path, sleep: Sleep, user: Option<User<'_, Device>>) -> Result<Self> {
-        let device = pd.device().clone();
-        // To the provider, zero means a kernel too old to number them.
-        let numbers = 1..=if user.is_some() {
+impl Ah {
+    pub(crate) fn new(
+        table: &Arc<Table<Destination>>,
+        pd: &Pd,
+        path: Path,
+        sleep: Sleep,
+        user: Option<&User<'_>>,
+    ) -> Result<Self> {
+        no_request(user)?;
+        let last = if user.is_some() {
             MAX_AHS
         } else {
             MAX_AHS + KERNEL_AHS
         };
-        let destination = device.destinations.insert(numbers, sleep, |number| {
+        // To the provider, zero means a kernel too old to number them.
+        let destination = table.insert(1..=last, sleep, |number| {
             if let Some(user) = user {
-                user.data.respond(&CreateAhResponse {
-                    number,
-                    reserved: 0,
-                })?;
+                respond::<u32>(
+                    user,
+                    &CreateAhResponse {
+                        number,
+                        reserved: 0,
+                    },
+                )?;
             }
-            let domain = pd.domain;
-            Ok(Arc::new(
-                Destination {
-                    number,
-                    domain,
-                    path,
-                },
-                sleep.flags(),
-            )?)
+            let destination = Destination {
+                number,
+                domain: pd.domain,
+                path,
+            };
+            Ok(Arc::new(destination, sleep.flags())?)
         })?;
         Ok(Self {
-            device,
             destination,
+            table: table.clone(),
         })
-    }
-
-    fn path(&self) -> Path {
-        self.destination.path
-    }
-
-    fn number(&self) -> u32 {
-        self.destination.number
     }
 }
 
 impl Drop for Ah {
     fn drop(&mut self) {
-        self.device.destinations.remove(self.destination.number);
+        self.table.remove(self.destination.number);
     }
 }

@@ -3,19 +3,18 @@
 //! The device's clock, which stamps completions: the host's monotonic clock, or the NIC's.
 
 use crate::abi::{self, ClockResponse, CLOCK_HARDWARE, CLOCK_SOFTWARE, CQE_STAMP_CONVERTED};
-use crate::counters::Counter;
-use crate::device::Device;
-use crate::now;
+use crate::port::{counters::Counter, Port};
+use crate::system::now;
+use ibcore::verbs::Ticks;
 use kernel::prelude::*;
 use kernel::sync::{Arc, Mutex, SpinLockIrq};
 use kernel::time::{delay::fsleep, Delta};
-use rdma::link::Link;
-use rdma::net::{NicClock, NicStamp, Unsuitable};
-use rdma::sync::{Bh, OnTimer, OnWork, RunningTimer, RunningWork, Timer, Work};
-use rdma::system::real_time_ns;
-use rdma::verbs::{Attribute, Ticks};
+use kext::net::{NicClock, NicClockError, NicStamp};
+use kext::sync::{Bh, OnTimer, OnWork, RunningTimer, RunningWork, Timer, Work};
+use kext::system::real_time_ns;
 use roce::clock::{Line, Stamps};
 use roce::Instant;
+use softrdma::Link;
 
 /// Both clocks count nanoseconds.
 pub(crate) const TICKS: Ticks = Ticks {
@@ -29,19 +28,6 @@ const PERIOD_NS: u64 = 100_000_000;
 /// The readings that one comparison takes the quickest of.
 const READINGS: usize = 5;
 
-pub(crate) const SOURCE: Attribute<Device> = Attribute {
-    name: c"timestamp_source",
-    show: |device| match device.clock.choice.lock().nic {
-        Some(_) => "hardware",
-        None => "software",
-    },
-    store: Some(|device, word| match word {
-        "software" => device.clock.choose(&device.link, false),
-        "hardware" => device.clock.choose(&device.link, true),
-        _ => Err(EINVAL),
-    }),
-};
-
 /// What a CQ needs to know of the NIC's clock. It may be dropped in softirq.
 #[pin_data]
 struct NicTime {
@@ -52,8 +38,8 @@ struct NicTime {
 
 /// Keeps a [`NicTime`] up to date.
 #[pin_data]
-struct Follower {
-    clock: NicClock,
+struct Tracker {
+    clock: NicClock<Link>,
     time: Arc<NicTime>,
     #[pin]
     timer: Timer<Self>,
@@ -62,7 +48,7 @@ struct Follower {
 }
 
 /// The two clocks at one moment.
-fn compare(clock: &NicClock) -> Result<(Instant, u64)> {
+fn compare(clock: &NicClock<Link>) -> Result<(Instant, u64)> {
     let mut best = (u64::MAX, Instant::default(), 0);
     for _ in 0..READINGS {
         let (before, nic, after) = (now(), clock.read()?, now());
@@ -72,8 +58,8 @@ fn compare(clock: &NicClock) -> Result<(Instant, u64)> {
     Ok((best.1, best.2))
 }
 
-impl Follower {
-    fn start(clock: NicClock) -> Result<Following> {
+impl Tracker {
+    fn start(clock: NicClock<Link>) -> Result<Tracking> {
         let (host, nic) = compare(&clock)?;
         let ifindex = clock.ifindex();
         let time = pin_init!(NicTime {
@@ -81,25 +67,25 @@ impl Follower {
             ifindex,
         });
         let time = Arc::pin_init(time, GFP_KERNEL)?;
-        let follower = pin_init!(Self {
+        let tracker = pin_init!(Self {
             clock,
             time,
             timer <- Timer::new(),
-            work <- rdma::new_work!(c"Follower::work"),
+            work <- kext::new_work!(c"Tracker::work"),
         });
-        let follower = Arc::pin_init(follower, GFP_KERNEL)?;
-        let following = Following {
-            _timer: Timer::start(&follower)?,
-            work: Work::start(&follower)?,
+        let tracker = Arc::pin_init(tracker, GFP_KERNEL)?;
+        let tracking = Tracking {
+            _timer: Timer::start(&tracker)?,
+            work: Work::start(&tracker)?,
         };
         // The rate must be known before the first stamp.
         fsleep(Delta::from_nanos(PERIOD_NS as i64));
-        follower.run();
-        Ok(following)
+        tracker.run();
+        Ok(tracking)
     }
 }
 
-impl OnTimer for Follower {
+impl OnTimer for Tracker {
     fn timer(&self) -> &Timer<Self> {
         &self.timer
     }
@@ -109,7 +95,7 @@ impl OnTimer for Follower {
     }
 }
 
-impl OnWork for Follower {
+impl OnWork for Tracker {
     fn work(&self) -> &Work<Self> {
         &self.work
     }
@@ -123,13 +109,13 @@ impl OnWork for Follower {
     }
 }
 
-struct Following {
-    _timer: RunningTimer<Follower>,
-    work: RunningWork<Follower>,
+struct Tracking {
+    _timer: RunningTimer<Tracker>,
+    work: RunningWork<Tracker>,
 }
 
 struct Choice {
-    nic: Option<Following>,
+    nic: Option<Tracking>,
     /// The CQs that have stamps. The source cannot change under them.
     leases: u32,
 }
@@ -147,7 +133,20 @@ impl Clock {
         })
     }
 
-    fn choose(&self, link: &Arc<Link>, hardware: bool) -> Result {
+    /// The word in `timestamp_source`.
+    pub(crate) fn source(&self) -> &'static str {
+        match self.choice.lock().nic {
+            Some(_) => "hardware",
+            None => "software",
+        }
+    }
+
+    /// Takes a word that root has written to `timestamp_source`.
+    pub(crate) fn set_source(&self, link: &Arc<Link>, word: &str) -> Result {
+        let hardware = word.eq_ignore_ascii_case("hardware");
+        if !hardware && !word.eq_ignore_ascii_case("software") {
+            return Err(EINVAL);
+        }
         let mut choice = self.choice.lock();
         if choice.nic.is_some() == hardware {
             return Ok(());
@@ -160,7 +159,7 @@ impl Clock {
             return Err(EBUSY);
         }
         choice.nic = match hardware {
-            true => Some(Follower::start(
+            true => Some(Tracker::start(
                 NicClock::open(link).map_err(|why| refuse(link, why))?,
             )?),
             false => None,
@@ -187,29 +186,29 @@ impl Clock {
     }
 }
 
-fn refuse(link: &Link, why: Unsuitable) -> Error {
+fn refuse(link: &Link, why: NicClockError) -> Error {
     let say = |why| pr_warn!("{}: no hardware timestamps: {why}\n", link.name());
     match why {
-        Unsuitable::NoClock => {
+        NicClockError::NoClock => {
             say("the NIC has no PTP clock");
             EOPNOTSUPP
         }
-        Unsuitable::NotEveryPacket => {
+        NicClockError::NotEveryPacket => {
             say("the NIC cannot stamp every packet that it receives");
             EOPNOTSUPP
         }
-        Unsuitable::SetByAnother => {
+        NicClockError::SetByAnother => {
             say("the NIC is set to stamp only some packets, as for a PTP daemon: have that stamp them all");
             EBUSY
         }
-        Unsuitable::NoDeviceFile(index, error) => {
+        NicClockError::NoDeviceFile(index, error) => {
             pr_warn!(
                 "{}: no hardware timestamps: cannot open /dev/ptp{index} ({error:?})\n",
                 link.name()
             );
             error
         }
-        Unsuitable::Other(error) => {
+        NicClockError::Other(error) => {
             pr_warn!("{}: no hardware timestamps: the NIC's settings cannot be read or changed ({error:?})\n", link.name());
             error
         }
@@ -217,16 +216,16 @@ fn refuse(link: &Link, why: Unsuitable) -> Error {
 }
 
 /// Keeps the device's source as it is. Dropping it sleeps.
-pub(crate) struct Lease(Arc<Device>);
+pub(crate) struct Lease(Arc<Clock>);
 
 impl Lease {
-    pub(crate) fn take(device: &Arc<Device>) -> (Self, Stamper) {
-        let mut choice = device.clock.choice.lock();
+    pub(crate) fn take(clock: &Arc<Clock>) -> (Self, Stamper) {
+        let mut choice = clock.choice.lock();
         choice.leases = choice.leases.saturating_add(1);
         let nic = choice.nic.as_ref();
         let stamper = nic.map(|nic| (nic.work.owner().time.clone(), Stamps::default()));
         (
-            Self(device.clone()),
+            Self(clock.clone()),
             Stamper {
                 nic: stamper,
                 latest: abi::Stamps::default(),
@@ -237,7 +236,7 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        let mut choice = self.0.clock.choice.lock();
+        let mut choice = self.0.choice.lock();
         choice.leases = choice.leases.saturating_sub(1);
     }
 }
@@ -260,7 +259,7 @@ pub(crate) struct Moment {
 impl Stamper {
     /// The stamps and marks for work that completes now.
     #[inline]
-    pub(crate) fn stamp(&mut self, device: &Device, moment: Moment) -> (abi::Stamps, u8) {
+    pub(crate) fn stamp(&mut self, port: &Port, moment: Moment) -> (abi::Stamps, u8) {
         if moment.is_shared && self.nic.is_none() {
             return (self.latest, 0);
         }
@@ -271,9 +270,9 @@ impl Stamper {
             (ticks, host) = (stamp.nic, stamp.host);
             if stamp.converted {
                 marks = CQE_STAMP_CONVERTED;
-                device.count(Counter::ConvertedStamps, 1);
+                port.count(Counter::ConvertedStamps, 1);
             } else {
-                device.count(Counter::HardwareStamps, 1);
+                port.count(Counter::HardwareStamps, 1);
             }
         }
         let wallclock_ns = real_time_ns(host.0);

@@ -3,14 +3,19 @@
 //! A process's opening of the device, and the rings that it has yet to map.
 
 use crate::abi::{ContextRequest, ContextResponse, MapInfo, EXTENSION_MAGIC, EXTENSION_VERSIONS};
-use crate::device::Device;
-use crate::log::complain;
+use crate::port::{log::complain, Port};
+use crate::quota::Serial;
+use ibcore::verbs::Udata;
+use kernel::mm::virt::VmaNew;
 use kernel::page::PAGE_SIZE;
 use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::{Arc, Mutex};
-use rdma::mem::SharedMemory;
-use rdma::verbs::{self, DriverData, Mapping, User};
+use kext::mem::SharedMemory;
+use zerocopy::Immutable;
+
+/// The process behind a verb.
+pub(crate) type User<'a> = ibcore::verbs::User<'a, Arc<Context>>;
 
 #[pin_data]
 pub(crate) struct Context {
@@ -20,33 +25,45 @@ pub(crate) struct Context {
     next_offset: Atomic<u64>,
     /// Whether its provider has asked for the extension of the ABI.
     pub(crate) is_extended: bool,
-    pub(crate) serial: u64,
+    pub(crate) serial: Serial,
 }
 
-/// The request that the extension adds to a verb, or an empty one.
-pub(crate) fn extended_request<T>(user: Option<&User<'_, Device>>) -> Result<T>
+/// The request that the extension adds to a verb. It is empty unless the context has the extension.
+pub(crate) fn extended_request<T>(user: Option<&User<'_>>) -> Result<T>
 where
     T: FromBytes + IntoBytes + Default,
 {
-    let request = (user.filter(|user| user.context.is_extended)).map(|user| user.data.request());
-    Ok(request.transpose()?.flatten().unwrap_or_default())
+    match user {
+        Some(user) if user.context.is_extended => user.data.request(),
+        _ => no_request(user).map(|()| T::default()),
+    }
+}
+
+/// Refuses driver data that is not zeros, for a verb that has no request.
+pub(crate) fn no_request(user: Option<&User<'_>>) -> Result {
+    user.map_or(Ok(()), |user| user.data.request())
+}
+
+/// Writes a response whose start, a `Needed`, the process cannot use its object without.
+pub(crate) fn respond<Needed>(user: &User<'_>, response: &(impl IntoBytes + Immutable)) -> Result {
+    match user.data.has_room::<Needed>() {
+        true => user.data.respond(response),
+        false => Err(EINVAL),
+    }
 }
 
 /// Says whether the provider wants the extension.
-fn negotiate(device: &Device, data: &DriverData<'_>) -> Result<bool> {
-    let version = match data.request() {
-        Ok(Some(ContextRequest {
-            magic: EXTENSION_MAGIC,
-            version,
-        })) => version,
-        Err(EFAULT) => return Err(EFAULT),
-        // Whatever else a provider for rxe may come to send is not meant for this driver.
-        _ => return Ok(false),
-    };
+fn negotiate(port: &Port, data: &Udata<'_>) -> Result<bool> {
+    let ContextRequest { magic, version } = data.request()?;
+    match (magic, version) {
+        (0, 0) => return Ok(false),
+        (EXTENSION_MAGIC, _) => {}
+        _ => return Err(EOPNOTSUPP),
+    }
     let (oldest, newest) = EXTENSION_VERSIONS.into_inner();
     data.respond(&ContextResponse { oldest, newest })?;
     if !EXTENSION_VERSIONS.contains(&version) {
-        complain!(device, Version, "a provider wants version {version} of the ABI's extension, and this module has {oldest} to {newest}: install the two from one release");
+        complain!(port, Version, "a provider wants version {version} of the ABI's extension, and this module has {oldest} to {newest}: install the two from one release");
         // ib_core keeps `EPROTONOSUPPORT` for itself.
         return Err(EPROTO);
     }
@@ -54,40 +71,35 @@ fn negotiate(device: &Device, data: &DriverData<'_>) -> Result<bool> {
 }
 
 impl Context {
-    fn withdraw(&self, offset: u64) -> Option<Arc<SharedMemory>> {
-        let mut unmapped = self.unmapped.lock();
-        let at = unmapped
-            .iter()
-            .rposition(|(offered, _)| *offered == offset)?;
-        unmapped.remove(at).ok().map(|(_, memory)| memory)
-    }
-}
-
-impl verbs::Context<Device> for Arc<Context> {
-    fn new(device: &Arc<Device>, data: DriverData<'_>) -> Result<Self> {
-        let is_extended = negotiate(device, &data)?;
-        let context = pin_init!(Context {
+    pub(crate) fn new(port: &Port, data: &Udata<'_>) -> Result<Arc<Self>> {
+        let is_extended = negotiate(port, data)?;
+        let context = pin_init!(Self {
             unmapped <- kernel::new_mutex!(KVVec::new(), "Context::unmapped"),
             next_offset: Atomic::new(0),
             is_extended,
-            serial: device.serial(),
+            serial: Serial::next(),
         });
         Arc::pin_init(context, GFP_KERNEL_ACCOUNT)
     }
 
-    fn mmap(&self, mapping: Mapping<'_>) -> Result {
-        let memory = self.withdraw(mapping.offset()).ok_or(EINVAL)?;
-        mapping.fill(&memory)
+    pub(crate) fn mmap(&self, offset: u64, vma: &VmaNew) -> Result {
+        self.withdraw(offset).ok_or(EINVAL)?.map(vma)
+    }
+
+    fn withdraw(&self, offset: u64) -> Option<Arc<SharedMemory>> {
+        let mut unmapped = self.unmapped.lock();
+        let at = unmapped.iter().rposition(|(other, _)| *other == offset)?;
+        unmapped.remove(at).ok().map(|(_, memory)| memory)
     }
 }
 
 /// Lets a process map a ring, once. Dropping it sleeps.
-pub(crate) struct Offer {
+pub(crate) struct MmapEntry {
     context: Arc<Context>,
     pub(crate) info: MapInfo,
 }
 
-impl Offer {
+impl MmapEntry {
     pub(crate) fn new(context: &Arc<Context>, memory: &Arc<SharedMemory>) -> Result<Self> {
         let info = MapInfo {
             offset: context.next_offset.fetch_add(PAGE_SIZE as u64, Relaxed),
@@ -102,7 +114,7 @@ impl Offer {
     }
 }
 
-impl Drop for Offer {
+impl Drop for MmapEntry {
     fn drop(&mut self) {
         self.context.withdraw(self.info.offset);
     }

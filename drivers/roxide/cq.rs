@@ -5,21 +5,24 @@
 mod adaptive;
 mod entries;
 
-use crate::abi::{CreateCqRequest, CQ_WITHOUT_DIM, CQ_WITH_DIM};
-use crate::clock::{Lease, Moment, Stamper};
-use crate::context::{extended_request, Offer};
-use crate::counters::Counter;
-use crate::device::{Counted, Device, Quota};
+use crate::abi::{CreateCqRequest, MapInfo, CQ_WITHOUT_DIM, CQ_WITH_DIM};
+use crate::clock::{Clock, Lease, Moment, Stamper};
+use crate::context::{extended_request, no_request, respond, MmapEntry, User};
 use crate::limits::{MAX_CQE, MAX_MODERATION_COUNT};
-use crate::log::report;
-use crate::now;
+use crate::params;
+use crate::port::{counters::Counter, log::report, Port};
+use crate::quota::Charge;
+use crate::ring::{Resize, Ring};
+use crate::system::now;
 use adaptive::Adaptive;
 use entries::Entries;
+use ibcore::notifier::Notifier;
+use ibcore::types::Event;
+use ibcore::verbs::{CqInit, DriverAttrs};
+use ibcore::wq::{Completion, Overflow};
 use kernel::prelude::*;
 use kernel::sync::{Arc, Mutex, SpinLockIrq, SpinLockIrqGuard};
-use rdma::sync::{Bh, OnTimer, RunningTimer, Timer};
-use rdma::verbs::abi::IB_EVENT_CQ_ERR;
-use rdma::verbs::{self, Completion, CqInit, CqStatistics, Notifier, Overflow, User};
+use kext::sync::{Bh, OnTimer, RunningTimer, Timer};
 use roce::moderation::{Action, Arming, Moderator, Profile, Urgency};
 use roce::Qpn;
 
@@ -42,7 +45,7 @@ pub(crate) struct CompletionQueue {
     #[pin]
     timer: Timer<Self>,
     notifier: Arc<Notifier>,
-    device: Arc<Device>,
+    port: Arc<Port>,
 }
 
 impl CompletionQueue {
@@ -57,7 +60,7 @@ impl CompletionQueue {
     ) -> Result<(), Overflow> {
         let mut guard = self.inner.lock();
         let inner = &mut *guard;
-        let stamp = || Some(inner.stamper.as_mut()?.stamp(&self.device, moment));
+        let stamp = || Some(inner.stamper.as_mut()?.stamp(&self.port, moment));
         let stored = inner.entries.push(id, qp, completion, stamp);
         self.account(guard, stored, urgency)
     }
@@ -83,7 +86,7 @@ impl CompletionQueue {
         }
         let inner = &mut *guard;
         inner.completions = inner.completions.wrapping_add(1);
-        self.device.count(Counter::Completions, 1);
+        self.port.count(Counter::Completions, 1);
 
         let mut action = inner.moderator.complete(urgency, now);
         if let (Action::Wake(_), Some(adaptive)) = (action, &mut inner.adaptive) {
@@ -102,10 +105,10 @@ impl CompletionQueue {
         let capacity = inner.entries.capacity();
         drop(inner);
         if first {
-            self.notifier.event(IB_EVENT_CQ_ERR);
+            self.notifier.event(Event::CQ_ERR);
         }
         report!(
-            self.device,
+            self.port,
             CqOverflows,
             CqOverflow,
             "a CQ of {capacity} entries overflowed: poll it sooner or make it larger"
@@ -121,7 +124,7 @@ impl CompletionQueue {
             Action::Raise => {
                 inner.events = inner.events.wrapping_add(1);
                 drop(inner);
-                self.device.count(Counter::CqEvents, 1);
+                self.port.count(Counter::CqEvents, 1);
                 self.notifier.completion();
             }
         }
@@ -148,24 +151,24 @@ impl OnTimer for CompletionQueue {
 pub(crate) struct Cq {
     pub(crate) queue: Arc<CompletionQueue>,
     _timer: RunningTimer<CompletionQueue>,
-    offer: Pin<KBox<Mutex<Option<Offer>>>>,
+    mmap_entry: Pin<KBox<Mutex<Option<MmapEntry>>>>,
     _lease: Option<Lease>,
-    _quota: Quota,
+    _charge: Charge,
 }
 
 /// A ring for `count` completions, which the process is told how to map.
-fn make_ring(count: u32, user: &User<'_, Device>) -> Result<(Entries, Option<Offer>)> {
-    let mut entries = Entries::new(count)?;
-    let offer = Offer::new(user.context, entries.ring().ok_or(EINVAL)?.memory())?;
-    user.data.respond(&offer.info)?;
-    Ok((entries, Some(offer)))
+fn make_ring(count: u32, user: &User<'_>) -> Result<(Ring, Option<MmapEntry>)> {
+    let ring = entries::new_ring(count)?;
+    let mmap_entry = MmapEntry::new(user.context, ring.memory())?;
+    respond::<MapInfo>(user, &mmap_entry.info)?;
+    Ok((ring, Some(mmap_entry)))
 }
 
 /// Whether the driver is to run DIM on a new CQ. ib_core runs it on the kernel's own.
-fn wants_dim(user: Option<&User<'_, Device>>) -> Result<bool> {
+fn wants_dim(user: Option<&User<'_>>) -> Result<bool> {
     let CreateCqRequest { flags, reserved } = extended_request(user)?;
     match (flags, reserved) {
-        (0, 0) => Ok(user.is_some() && crate::USER_DIM.is_on()),
+        (0, 0) => Ok(user.is_some() && params::USER_DIM.is_on()),
         (CQ_WITH_DIM, 0) => Ok(true),
         (CQ_WITHOUT_DIM, 0) => Ok(false),
         (flags, 0) if flags == CQ_WITH_DIM | CQ_WITHOUT_DIM => Err(EINVAL),
@@ -173,23 +176,26 @@ fn wants_dim(user: Option<&User<'_, Device>>) -> Result<bool> {
     }
 }
 
-impl verbs::Cq<Device> for Cq {
-    fn new(
-        device: &Arc<Device>,
+impl Cq {
+    /// Makes one, and says how many completions it holds.
+    pub(crate) fn new(
+        port: &Arc<Port>,
+        clock: &Arc<Clock>,
+        charge: Charge,
         init: CqInit,
-        user: Option<User<'_, Device>>,
+        user: Option<&User<'_>>,
     ) -> Result<(Self, u32)> {
-        let adaptive = wants_dim(user.as_ref())?;
-        if init.stamped && !user.as_ref().is_some_and(|user| user.context.is_extended) {
+        let adaptive = wants_dim(user)?;
+        if init.stamped && !user.is_some_and(|user| user.context.is_extended) {
             return Err(EOPNOTSUPP);
         }
-        let quota = Quota::take(device, Counted::Cq)?;
-        let (entries, offer) = match init.kernel {
+        let (entries, mmap_entry) = match init.kernel {
             Some(completions) => (Entries::Kernel(completions), None),
-            None => make_ring(init.entries, &user.ok_or(EINVAL)?)?,
+            None => make_ring(init.entries, user.ok_or(EINVAL)?)
+                .map(|(ring, mmap_entry)| (Entries::User(ring), mmap_entry))?,
         };
         let capacity = entries.capacity().min(MAX_CQE);
-        let (lease, stamper) = init.stamped.then(|| Lease::take(device)).unzip();
+        let (lease, stamper) = init.stamped.then(|| Lease::take(clock)).unzip();
         let inner = Inner {
             entries,
             moderator: Moderator::default(),
@@ -204,35 +210,37 @@ impl verbs::Cq<Device> for Cq {
             inner <- kernel::new_spinlock_irq!(inner, "CompletionQueue::inner"),
             timer <- Timer::new(),
             notifier,
-            device: device.clone(),
+            port: port.clone(),
         });
         let queue = Arc::pin_init(queue, GFP_KERNEL_ACCOUNT)?;
         let cq = Self {
             _timer: Timer::start(&queue)?,
             queue,
-            offer: KBox::pin_init(kernel::new_mutex!(offer, "Cq::offer"), GFP_KERNEL_ACCOUNT)?,
+            mmap_entry: KBox::pin_init(
+                kernel::new_mutex!(mmap_entry, "Cq::mmap_entry"),
+                GFP_KERNEL_ACCOUNT,
+            )?,
             _lease: lease,
-            _quota: quota,
+            _charge: charge,
         };
         Ok((cq, capacity))
     }
 
-    fn resize(&self, count: u32, user: User<'_, Device>) -> Result<u32> {
-        let (mut entries, offer) = make_ring(count, &user)?;
-        let capacity = entries.capacity();
-        let mut current_offer = self.offer.lock();
-        let mut inner = self.queue.inner.lock();
-        let ring = inner.entries.ring().ok_or(EINVAL)?;
-        if ring.len() > count {
-            return Err(EINVAL);
+    pub(crate) fn resize(&self, count: u32, user: &User<'_>) -> Result<u32> {
+        no_request(Some(user))?;
+        let (ring, mmap_entry) = make_ring(count, user)?;
+        let capacity = ring.capacity();
+        let mut resize = Resize::new(ring, count, entries::put_on_first_lap);
+        let mut current = self.mmap_entry.lock();
+        while !resize.try_finish(self.queue.inner.lock().entries.ring().ok_or(EINVAL)?)? {
+            resize.copy();
         }
-        ring.move_into(entries.ring().ok_or(EINVAL)?, entries::put_on_first_lap)?;
-        drop(inner);
-        *current_offer = offer;
+        *current = mmap_entry;
         Ok(capacity)
     }
 
-    fn arm(&self, solicited_only: bool) -> bool {
+    /// Asks for an event, and says whether completions are waiting.
+    pub(crate) fn arm(&self, solicited_only: bool) -> bool {
         let mut guard = self.queue.inner.lock();
         let inner = &mut *guard;
         let waiting = !inner.entries.is_empty();
@@ -252,7 +260,7 @@ impl verbs::Cq<Device> for Cq {
         waiting
     }
 
-    fn moderate(&self, count: u16, period_us: u16) -> Result {
+    pub(crate) fn moderate(&self, count: u16, period_us: u16) -> Result {
         if count > MAX_MODERATION_COUNT {
             return Err(EINVAL);
         }
@@ -265,7 +273,8 @@ impl verbs::Cq<Device> for Cq {
         Ok(())
     }
 
-    fn statistics(&self) -> CqStatistics {
+    /// Adds what `rdma resource show cq -dd` prints.
+    pub(crate) fn describe(&self, attrs: &mut DriverAttrs<'_>) -> Result {
         let inner = self.queue.inner.lock();
         let is_stale = inner
             .adaptive
@@ -276,11 +285,11 @@ impl verbs::Cq<Device> for Cq {
         } else {
             inner.moderator.profile()
         };
-        CqStatistics {
-            count: profile.count,
-            period_us: profile.period_us,
-            completions: inner.completions,
-            events: inner.events,
-        }
+        let (completions, events) = (inner.completions, inner.events);
+        drop(inner);
+        attrs.put(c"count", profile.count.into())?;
+        attrs.put(c"period", profile.period_us.into())?;
+        attrs.put(c"completions", completions)?;
+        attrs.put(c"events", events)
     }
 }

@@ -1,93 +1,76 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The device: its tables of objects, and the first stop of each packet.
+//! The device: joins the parts, implements the verbs, and finds the QP of each packet.
 
-use crate::abi::{self, ClockResponse};
-use crate::ah::{Ah, Destination};
+use crate::ah::Ah;
 use crate::clock::{self, Clock};
-use crate::counters::{self, Counter};
-use crate::limits::{self, MAX_OBJECTS};
-use crate::log::{complain, report, Cause, Log};
-use crate::memory::{FastRegion, Mr, Mw, Region, Window};
+use crate::context::{no_request, Context, User};
+use crate::cq::Cq;
+use crate::mr::{self, Keys, Mr, Mw};
 use crate::multicast::Groups;
-use crate::qp::{Arrival, Qp, QueuePair, Watcher};
-use crate::{context::Context, cq::Cq, srq::Srq};
-use kernel::fmt::Arguments;
+use crate::pd::Pd;
+use crate::port::{counters, log::report, Port};
+use crate::qp::{Arrival, Qp, QpTable, Watcher};
+use crate::quota::Quota;
+use crate::srq::Srq;
+use crate::{abi, limits};
+use ibcore::types::{DriverId, Gid, Lkey, QpState, Rkey};
+use ibcore::umem::{FastReg, Prefetch};
+use ibcore::verbs::{AddressVector, AhAttr, Attribute, Capabilities, CqInit, DmaBuf, Driver};
+use ibcore::verbs::{DriverAttrs, PortAttr, Protocol, QpAttributes, QpChange, QpInit};
+use ibcore::verbs::{SrqAttributes, SrqInit, Ticks, Udata, UserBuffer};
+use kernel::mm::virt::VmaNew;
 use kernel::prelude::*;
-use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::Arc;
-use rdma::link::Link;
-use rdma::net::{Incoming, NetDevInfo, Receiver};
-use rdma::sync::{Bh, Counters, Table};
-use rdma::verbs::{self, Attribute, Capabilities, Driver, PathError, Ticks, User};
-use roce::{Mtu, Qpn};
-
-/// The kinds of object that are counted because no table limits them.
-#[derive(Clone, Copy)]
-pub(crate) enum Counted {
-    Pd,
-    Cq,
-    Srq,
-    Mr,
-    Mw,
-}
+use kext::net::{Address, Incoming, NetDev, NetDevInfo, Receiver};
+use kext::sync::{Bh, Sleep};
+use roce::{Key, Qpn};
+use softrdma::{Link, LinkDriver};
 
 #[pin_data]
 pub(crate) struct Device {
-    pub(crate) link: Arc<Link>,
+    port: Arc<Port>,
+    keys: Arc<Keys>,
+    qps: Arc<QpTable>,
+    clock: Arc<Clock>,
+    watcher: Arc<Watcher>,
     #[pin]
-    pub(crate) qps: Table<QueuePair>,
-    #[pin]
-    pub(crate) regions: Table<Region>,
-    #[pin]
-    pub(crate) fast_regions: Table<FastRegion>,
-    #[pin]
-    pub(crate) windows: Table<Window>,
-    #[pin]
-    pub(crate) destinations: Table<Destination>,
-    #[pin]
-    pub(crate) groups: Groups,
-    #[pin]
-    pub(crate) clock: Clock,
-    #[pin]
-    pub(crate) watcher: Watcher,
-    /// How many buffers the inboxes of its QPs hold.
-    pub(crate) waiting: Atomic<usize>,
-    mtu: Atomic<u32>,
-    counters: Counters<{ counters::NAMES.len() }>,
-    log: Log,
-    in_use: [Atomic<u32>; 5],
-    serial: Atomic<u64>,
+    groups: Groups,
+    pds: Quota,
+    cqs: Quota,
+    srqs: Quota,
+    mrs: Quota,
+    mws: Quota,
 }
 
-impl Device {
-    /// The port's MTU.
-    pub(crate) fn mtu(&self) -> Mtu {
-        Mtu::from_bytes(self.mtu.load(Relaxed)).unwrap_or_default()
+impl LinkDriver for Device {
+    const LINK_TYPE: &'static CStr = c"roxide";
+
+    fn new(link: Arc<Link>, netdev: &NetDevInfo) -> Result<Arc<Self>> {
+        let (port, keys) = (Port::new(link, netdev)?, Keys::new()?);
+        let qps = QpTable::new(port.clone(), keys.clone())?;
+        let device = try_pin_init!(Self {
+            port,
+            keys,
+            qps,
+            clock: Arc::pin_init(Clock::new(), GFP_KERNEL)?,
+            watcher: Arc::pin_init(Watcher::new(), GFP_KERNEL)?,
+            groups <- Groups::new(),
+            pds: Quota::new()?,
+            cqs: Quota::new()?,
+            srqs: Quota::new()?,
+            mrs: Quota::new()?,
+            mws: Quota::new()?,
+        });
+        Arc::pin_init(device, GFP_KERNEL)
     }
 
-    pub(crate) fn count(&self, counter: Counter, amount: u64) {
-        self.counters.add(counter as usize, amount);
+    fn netdev_changed(&self, netdev: &NetDevInfo, has_flipped: bool) {
+        self.port.netdev_changed(netdev, has_flipped);
     }
 
-    pub(crate) fn complain(&self, cause: Cause, line: Arguments<'_>) {
-        self.log.write(&self.link, cause, line);
-    }
-
-    /// A number that no other object of this device has had.
-    pub(crate) fn serial(&self) -> u64 {
-        self.serial.fetch_add(1, Relaxed)
-    }
-
-    fn in_use(&self, kind: Counted) -> &Atomic<u32> {
-        let [pds, cqs, srqs, mrs, mws] = &self.in_use;
-        match kind {
-            Counted::Pd => pds,
-            Counted::Cq => cqs,
-            Counted::Srq => srqs,
-            Counted::Mr => mrs,
-            Counted::Mw => mws,
-        }
+    fn release(&self) {
+        self.clock.release();
     }
 }
 
@@ -98,7 +81,7 @@ impl Receiver for Device {
         let destination = buffer.payload().get(4..).and_then(<[u8]>::first_chunk);
         let Some(destination) = destination.filter(|_| !buffer.headers().is_empty()) else {
             return report!(
-                self,
+                self.port,
                 Malformed,
                 Malformed,
                 "dropped a packet that is truncated or has IP options"
@@ -110,11 +93,11 @@ impl Receiver for Device {
             self.groups.for_each_member(buffer.destination(), bh, |qp| {
                 qp.drive(bh, Some(Arrival::from_network(buffer.share())));
             });
-        } else if let Some(qp) = self.qps.get(number.get(), bh) {
+        } else if let Some(qp) = self.qps.get(number, bh) {
             qp.drive(bh, Some(Arrival::from_network(buffer)));
         } else {
             report!(
-                self,
+                self.port,
                 Misdirected,
                 Misdirected,
                 "dropped a packet from {} for QP {}, which does not exist",
@@ -125,6 +108,12 @@ impl Receiver for Device {
     }
 }
 
+fn with_key(mr: Mr) -> (Mr, Rkey) {
+    let key = Rkey(mr.key.0);
+    (mr, key)
+}
+
+#[vtable]
 impl Driver for Device {
     type Context = Arc<Context>;
     type Pd = Pd;
@@ -135,11 +124,13 @@ impl Driver for Device {
     type Mr = Mr;
     type Mw = Mw;
 
-    const LINK_TYPE: &'static CStr = c"roxide";
-    // The provider that every distribution ships for rxe then opens this device too.
-    const DRIVER_ID: u32 = verbs::abi::RDMA_DRIVER_RXE;
-    const ABI_VERSION: u32 = abi::VERSION;
+    const DESCRIPTION: &'static CStr = Self::LINK_TYPE;
+    const PROTOCOL: Protocol = Protocol::RoceV2;
     const CAPABILITIES: Capabilities = limits::CAPABILITIES;
+    // The provider that every distribution ships for rxe then opens this device too.
+    const DRIVER_ID: DriverId = DriverId::RXE;
+    const ABI_VERSION: u32 = abi::VERSION;
+    const ROBUST_UDATA: bool = true;
     const COUNTERS: &'static [&'static CStr] = counters::NAMES;
     const ATTRIBUTES: &'static [Attribute<Self>] = &[
         Attribute {
@@ -147,126 +138,191 @@ impl Driver for Device {
             show: |_| abi::HCA_TYPE,
             store: None,
         },
-        clock::SOURCE,
+        Attribute {
+            name: c"timestamp_source",
+            show: |device| device.clock.source(),
+            store: Some(|device, word| device.clock.set_source(&device.port.link, word)),
+        },
     ];
 
-    fn gid_table_len() -> u16 {
+    fn query_port(&self) -> Result<PortAttr> {
+        self.port.attributes()
+    }
+
+    fn query_device(&self, user: User<'_>) -> Result<Option<Ticks>> {
+        no_request(Some(&user))?;
+        // Reading a NIC's clock is slow and can fail, so it is done only for a response.
+        if user.context.is_extended && user.data.has_room::<u8>() {
+            user.data.respond(&self.clock.read()?)?;
+        }
+        Ok(user.context.is_extended.then_some(clock::TICKS))
+    }
+
+    fn gid_table_len(&self) -> u16 {
         crate::module_parameters::gids.value()
     }
 
-    fn new(link: Arc<Link>, netdev: &NetDevInfo) -> Result<Arc<Self>> {
-        let device = try_pin_init!(Self {
-            link,
-            qps <- Table::new(),
-            regions <- Table::new(),
-            fast_regions <- Table::new(),
-            windows <- Table::new(),
-            destinations <- Table::new(),
-            groups <- Groups::new(),
-            clock <- Clock::new(),
-            watcher <- Watcher::new(),
-            waiting: Atomic::new(0),
-            mtu: Atomic::new(netdev.rdma_mtu()),
-            counters: Counters::new()?,
-            log: Log::new(),
-            in_use: [const { Atomic::new(0) }; 5],
-            serial: Atomic::new(0),
-        });
-        Arc::pin_init(device, GFP_KERNEL)
-    }
-
-    fn netdev_changed(&self, netdev: &NetDevInfo, flipped: bool) {
-        self.mtu.store(netdev.rdma_mtu(), Relaxed);
-        if flipped && !netdev.is_active() {
-            self.count(Counter::LinkDowned, 1);
-        }
-    }
-
-    fn release(&self) {
-        self.clock.release();
-    }
-
-    fn query(&self, user: User<'_, Self>) -> Result<Option<Ticks>> {
-        if !user.context.is_extended {
-            return Ok(None);
-        }
-        if user.data.has_room::<ClockResponse>() {
-            user.data.respond(&self.clock.read()?)?;
-        }
-        Ok(Some(clock::TICKS))
+    fn netdev(&self) -> Option<NetDev> {
+        self.port.link.netdev()
     }
 
     fn counter(&self, index: usize) -> u64 {
-        self.counters.sum(index)
+        self.port.total(index)
     }
 
-    fn key_violations(&self) -> (u32, u32) {
-        let total = |counter| self.counters.sum(counter as usize).min(u16::MAX.into()) as u32;
-        (total(Counter::BadPkey), total(Counter::BadQkey))
+    fn alloc_context(&self, data: Udata<'_>) -> Result<Arc<Context>> {
+        Context::new(&self.port, &data)
     }
 
-    fn path_refused(&self, why: PathError) {
-        match why {
-            PathError::SourceGone(source) => complain!(
-                self,
-                BadPath,
-                "GID {source} is no longer an address of this link: pick another GID index"
-            ),
-            PathError::MixedFamilies {
-                source,
-                destination,
-            } => complain!(
-                self,
-                BadPath,
-                "GID {source} cannot reach {destination}: pick a GID index of the same IP version"
-            ),
-        }
+    fn mmap(context: &Arc<Context>, offset: u64, vma: &VmaNew) -> Result {
+        context.mmap(offset, vma)
     }
-}
 
-/// One of the device's [`MAX_OBJECTS`] places for a kind of object.
-pub(crate) struct Quota {
-    pub(crate) device: Arc<Device>,
-    kind: Counted,
-}
-
-impl Quota {
-    pub(crate) fn take(device: &Arc<Device>, kind: Counted) -> Result<Self> {
-        let taken = device.in_use(kind).fetch_add(1, Relaxed);
-        let quota = Self {
-            device: device.clone(),
-            kind,
-        };
-        (taken < MAX_OBJECTS).then_some(quota).ok_or(ENOMEM)
+    fn alloc_pd(&self) -> Result<Pd> {
+        self.pds.charge().map(Pd::new)
     }
-}
 
-impl Drop for Quota {
-    fn drop(&mut self) {
-        self.device.in_use(self.kind).fetch_sub(1, Relaxed);
+    fn create_ah(
+        &self,
+        pd: &Pd,
+        vector: AddressVector<'_>,
+        sleep: Sleep,
+        user: Option<User<'_>>,
+    ) -> Result<(Ah, u32)> {
+        let path = self.port.resolve(&vector)?;
+        let ah = Ah::new(&self.qps.destinations, pd, path, sleep, user.as_ref())?;
+        let number = ah.destination.number;
+        Ok((ah, number))
     }
-}
 
-/// Tells protection domains apart.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Domain(u64);
-
-pub(crate) struct Pd {
-    pub(crate) domain: Domain,
-    quota: Quota,
-}
-
-impl Pd {
-    pub(crate) fn device(&self) -> &Arc<Device> {
-        &self.quota.device
+    fn query_ah(ah: &Ah) -> Result<AhAttr> {
+        Ok(ah.destination.path.ah_attr())
     }
-}
 
-impl verbs::Pd<Device> for Pd {
-    fn new(device: &Arc<Device>) -> Result<Self> {
-        Ok(Self {
-            domain: Domain(device.serial()),
-            quota: Quota::take(device, Counted::Pd)?,
-        })
+    fn create_cq(&self, init: CqInit, user: Option<User<'_>>) -> Result<(Cq, u32)> {
+        Cq::new(
+            &self.port,
+            &self.clock,
+            self.cqs.charge()?,
+            init,
+            user.as_ref(),
+        )
+    }
+
+    fn req_notify_cq(cq: &Cq, solicited_only: bool) -> bool {
+        cq.arm(solicited_only)
+    }
+
+    fn resize_cq(cq: &Cq, entries: u32, user: User<'_>) -> Result<u32> {
+        cq.resize(entries, &user)
+    }
+
+    fn modify_cq(cq: &Cq, count: u16, period_us: u16) -> Result {
+        cq.moderate(count, period_us)
+    }
+
+    fn fill_res_cq(cq: &Cq, attrs: &mut DriverAttrs<'_>) -> Result {
+        cq.describe(attrs)
+    }
+
+    fn create_srq(&self, pd: &Pd, init: SrqInit, user: Option<User<'_>>) -> Result<Srq> {
+        Srq::new(self.srqs.charge()?, pd, init, user.as_ref())
+    }
+
+    fn modify_srq(
+        srq: &Srq,
+        max_wr: Option<u32>,
+        limit: Option<u32>,
+        user: Option<User<'_>>,
+    ) -> Result {
+        srq.modify(max_wr, limit, user.as_ref())
+    }
+
+    fn query_srq(srq: &Srq) -> Result<SrqAttributes> {
+        Ok(srq.attributes())
+    }
+
+    fn create_qp(&self, init: &mut QpInit<'_, Self>, user: Option<User<'_>>) -> Result<(Qp, u32)> {
+        let qp = Qp::new(&self.qps, &self.watcher, init, user.as_ref())?;
+        let number = qp.pair.number.get();
+        Ok((qp, number))
+    }
+
+    fn modify_qp(&self, qp: &Qp, change: &QpChange<'_>) -> Result {
+        qp.pair.modify(change)
+    }
+
+    fn query_qp(qp: &Qp) -> Result<QpAttributes> {
+        Ok(qp.pair.attributes())
+    }
+
+    fn qp_state(qp: &Qp) -> QpState {
+        qp.pair.state()
+    }
+
+    fn doorbell(qp: &Qp) -> Result {
+        qp.pair.doorbell()
+    }
+
+    fn receives_posted(qp: &Qp) {
+        qp.pair.receives_posted();
+    }
+
+    /// The process would wait for ever on work that is destroyed, so that is flushed first.
+    fn disassociate_qp(qp: &Qp) {
+        qp.pair.abort();
+    }
+
+    fn attach_mcast(&self, qp: &Qp, group: Gid) -> Result {
+        (self.groups).attach(&self.port.link, Address(group.0), &qp.pair)
+    }
+
+    fn detach_mcast(&self, qp: &Qp, group: Gid) -> Result {
+        (self.groups).detach(&self.port.link, Address(group.0), &qp.pair)
+    }
+
+    fn reg_user_mr(&self, pd: &Pd, buffer: &UserBuffer) -> Result<(Mr, Rkey)> {
+        Mr::register(&self.keys, self.mrs.charge()?, pd, buffer).map(with_key)
+    }
+
+    fn reg_dmabuf_mr(&self, pd: &Pd, dma_buf: &DmaBuf, part: &UserBuffer) -> Result<(Mr, Rkey)> {
+        Mr::import(
+            &self.keys,
+            self.mrs.charge()?,
+            pd,
+            dma_buf,
+            part,
+            &self.port,
+        )
+        .map(with_key)
+    }
+
+    fn rereg_user_mr(mr: &Mr, pd: &Pd, buffer: &UserBuffer, moved: bool) -> Result {
+        mr.reregister(pd, buffer, moved)
+    }
+
+    fn advise_mr(
+        &self,
+        pd: &Pd,
+        key: Lkey,
+        address: u64,
+        length: u32,
+        purpose: Prefetch,
+    ) -> Result {
+        mr::prefetch(&self.keys, pd, Key(key.0), address, length, purpose)
+    }
+
+    fn alloc_mr(&self, pd: &Pd, pages: Arc<FastReg>) -> Result<(Mr, Rkey)> {
+        Mr::allocate(&self.keys, self.mrs.charge()?, pd, pages).map(with_key)
+    }
+
+    fn dereg_mr(mr: &Mr) -> Result {
+        mr.deregister()
+    }
+
+    fn alloc_mw(&self, pd: &Pd, is_type_2: bool) -> Result<(Mw, Rkey)> {
+        let mw = Mw::new(&self.keys, self.mws.charge()?, pd, is_type_2)?;
+        let key = Rkey(mw.key.0);
+        Ok((mw, key))
     }
 }

@@ -2,8 +2,8 @@
 
 //! What the device offers, and how much.
 
-use rdma::verbs::abi::*;
-use rdma::verbs::Capabilities;
+use ibcore::types::{DeviceFlags, OdpFlags};
+use ibcore::verbs::Capabilities;
 
 /// Of each kind of object but address handles, on one device.
 pub(crate) const MAX_OBJECTS: u32 = 1 << 20;
@@ -15,7 +15,7 @@ const MAX_SGE: u32 = 32;
 const MAX_INLINE: u32 = 512;
 pub(crate) const MAX_CQE: u32 = (1 << 16) - 1;
 pub(crate) const MAX_RD_ATOMIC: u8 = 128;
-pub(crate) const MAX_FAST_REG_PAGES: u32 = 512;
+const MAX_FAST_REG_PAGES: u32 = 512;
 pub(crate) const GID_TABLE_LENS: core::ops::RangeInclusive<u16> = 4..=1024;
 pub(crate) const MAX_GROUPS: u32 = 8192;
 pub(crate) const MAX_GROUP_MEMBERS: u32 = 64;
@@ -24,28 +24,31 @@ pub(crate) const MAX_WATCHED: usize = 256;
 pub(crate) const MAX_WATCHED_IN_CONTEXT: usize = 16;
 pub(crate) const MAX_MODERATION_COUNT: u16 = 4096;
 
-const ODP_UD: u32 = IB_ODP_SUPPORT_SEND | IB_ODP_SUPPORT_RECV | IB_ODP_SUPPORT_SRQ_RECV;
-const ODP_UC: u32 = ODP_UD | IB_ODP_SUPPORT_WRITE;
+const ODP_UD: OdpFlags = OdpFlags::SEND
+    .union(OdpFlags::RECV)
+    .union(OdpFlags::SRQ_RECV);
+const ODP_UC: OdpFlags = ODP_UD.union(OdpFlags::WRITE);
 
 pub(crate) const CAPABILITIES: Capabilities = Capabilities {
-    flags: IB_DEVICE_BAD_PKEY_CNTR
-        | IB_DEVICE_BAD_QKEY_CNTR
-        | IB_DEVICE_PORT_ACTIVE_EVENT
-        | IB_DEVICE_SYS_IMAGE_GUID
-        | IB_DEVICE_RC_RNR_NAK_GEN
-        | IB_DEVICE_SRQ_RESIZE
-        | IB_DEVICE_MEM_MGT_EXTENSIONS
-        | IB_DEVICE_MEM_WINDOW
-        | IB_DEVICE_MEM_WINDOW_TYPE_2B
-        | IB_DEVICE_FLUSH_GLOBAL
-        | IB_DEVICE_ATOMIC_WRITE,
+    flags: DeviceFlags::BAD_PKEY_CNTR
+        .union(DeviceFlags::BAD_QKEY_CNTR)
+        .union(DeviceFlags::PORT_ACTIVE_EVENT)
+        .union(DeviceFlags::SYS_IMAGE_GUID)
+        .union(DeviceFlags::RC_RNR_NAK_GEN)
+        .union(DeviceFlags::SRQ_RESIZE)
+        .union(DeviceFlags::MEM_MGT_EXTENSIONS)
+        .union(DeviceFlags::MEM_WINDOW)
+        .union(DeviceFlags::MEM_WINDOW_TYPE_2B)
+        .union(DeviceFlags::FLUSH_GLOBAL)
+        .union(DeviceFlags::ATOMIC_WRITE),
     odp_rc: ODP_UC
-        | IB_ODP_SUPPORT_READ
-        | IB_ODP_SUPPORT_ATOMIC
-        | IB_ODP_SUPPORT_FLUSH
-        | IB_ODP_SUPPORT_ATOMIC_WRITE,
+        .union(OdpFlags::READ)
+        .union(OdpFlags::ATOMIC)
+        .union(OdpFlags::FLUSH)
+        .union(OdpFlags::ATOMIC_WRITE),
     odp_uc: ODP_UC,
     odp_ud: ODP_UD,
+    has_atomics: true,
     // The specification's value for a maker with no IEEE identifier.
     vendor_id: 0xff_ffff,
     max_objects: MAX_OBJECTS,

@@ -8,9 +8,9 @@ use crate::qp::QueuePair;
 use core::cmp::Ordering;
 use kernel::prelude::*;
 use kernel::sync::{Arc, Mutex};
-use rdma::link::Link;
-use rdma::net::Address;
-use rdma::sync::{Bh, RwLock};
+use kext::net::Address;
+use kext::sync::{Bh, RwLock};
+use softrdma::Link;
 
 type Members = KVVec<([u8; 16], Arc<QueuePair>)>;
 
@@ -46,7 +46,7 @@ impl Groups {
     pub(crate) fn new() -> impl PinInit<Self> {
         pin_init!(Self {
             changing <- kernel::new_mutex!(0, "Groups::changing"),
-            members <- rdma::new_rwlock!(KVVec::new(), c"Groups::members"),
+            members <- kext::new_rwlock!(KVVec::new(), c"Groups::members"),
         })
     }
 
@@ -94,11 +94,12 @@ impl Groups {
         };
         if len == capacity {
             let mut other = Members::with_capacity(len.saturating_mul(2).max(8), GFP_KERNEL)?;
-            let mut members = self.members.write();
-            for member in members.drain_all() {
-                let _ = other.push_within_capacity(member);
-            }
-            core::mem::swap(&mut *members, &mut other);
+            self.members.write(|members| {
+                for member in members.drain_all() {
+                    let _ = other.push_within_capacity(member);
+                }
+                core::mem::swap(members, &mut other);
+            });
         }
         Ok(())
     }
@@ -117,18 +118,17 @@ impl Groups {
             link.join(group)?;
             *groups = groups.saturating_add(1);
         }
-        let mut members = self.members.write();
-        let at = range(&members, group).end;
-        members
-            .insert_within_capacity(at, (group.0, qp.clone()))
-            .map_err(|_| ENOMEM)
+        self.members.write(|members| {
+            let at = range(members, group).end;
+            (members.insert_within_capacity(at, (group.0, qp.clone()))).map_err(|_| ENOMEM)
+        })
     }
 
     pub(crate) fn detach(&self, link: &Link, group: Address, qp: &Arc<QueuePair>) -> Result {
         let mut groups = self.changing.lock();
         let (size, at) = self.find(group, qp);
-        // The caller's reference keeps this from being the last, so it may drop under the lock.
-        let _ = self.members.write().remove(at.ok_or(EINVAL)?);
+        let at = at.ok_or(EINVAL)?;
+        let _ = self.members.write(|members| members.remove(at));
         if size == 1 {
             link.leave(group);
             *groups = groups.saturating_sub(1);

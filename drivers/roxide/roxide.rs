@@ -2,22 +2,35 @@
 
 //! roxide: a RoCE v2 device on any Ethernet interface.
 //!
-//! This crate joins the transport (`roce`) to the kernel (`rdma`). The data path runs to
-//! completion with bottom halves off: a doorbell sends in its caller's context, and a packet is
-//! answered in the softirq that brought it. What a QP sends to this machine waits in a backlog or an
-//! inbox until its lock is free, so no QP lock is ever waited for under another.
+//! This crate joins the transport (`roce`) to ib_core (`ibcore`) and the network (`softrdma`). The
+//! data path runs to completion with bottom halves off: a doorbell sends in its caller's context,
+//! and a packet is answered in the softirq that brought it. What a QP sends to this machine waits
+//! in a backlog until the QP is unlocked, so no QP lock is ever waited for under another.
+//!
+//! Each module uses only those above it in this list.
+//!
+//! | module | job |
+//! |---|---|
+//! | `abi`, `limits`, `params`, `system` | Layouts, limits, switches and two small helpers. |
+//! | `port` | The link, the counters and the log. |
+//! | `quota`, `pd`, `context`, `clock` | What the other objects are made from. |
+//! | `ring` | A queue that is shared with a process. |
+//! | `mr`, `ah` | Regions, windows and address handles. |
+//! | `wq`, `cq`, `srq` | Work queues and completion queues. |
+//! | `qp`, `multicast` | Queue pairs, which are the transport's host. |
+//! | `device` | Joins the parts, and implements the verbs. |
 //!
 //! # Lock order
 //!
-//! 1. Mutexes: `Groups::changing`, `Context::unmapped`, `Clock::choice`, `Watcher::running`. None is
-//!    taken under another.
+//! 1. Mutexes: `Groups::changing`, `Clock::choice`, `Watcher::running`, and the `mmap_entry` of a CQ
+//!    or an SRQ. Only `Context::unmapped` is taken under one of them.
 //! 2. `Groups::members`, `Scanner::state`
 //! 3. `QueuePair::inner`
 //! 4. `SharedQueue::inner`, `Window::state`
-//! 5. `FastRegion::state`
-//! 6. `Inbox::arrivals`, `CompletionQueue::inner`. The last turns interrupts off, because kernel
+//! 5. `FastReg::state`
+//! 6. `RxBacklog::arrivals`, `CompletionQueue::inner`. The last turns interrupts off, because kernel
 //!    consumers arm it from any context.
-//! 7. `NicTime::line`, and the locks of a kernel consumer's queues, which `rdma` keeps
+//! 7. `NicTime::line`, and the locks of a kernel consumer's queues, which `ibcore` keeps
 
 #![forbid(unsafe_code)]
 #![deny(
@@ -32,19 +45,23 @@ mod abi;
 mod ah;
 mod clock;
 mod context;
-mod counters;
 mod cq;
 mod device;
 mod limits;
-mod log;
-mod memory;
+mod mr;
 mod multicast;
+mod params;
+mod pd;
+mod port;
 mod qp;
-mod queue;
+mod quota;
+mod ring;
 mod srq;
+mod system;
+mod wq;
 
 use kernel::prelude::*;
-use rdma::link::Registration;
+use softrdma::Registration;
 
 module! {
     type: Roxide,
@@ -60,44 +77,18 @@ module! {
     },
 }
 
-rdma::switch! {
-    static GSO = ("gso", true, "Send runs of packets by UDP segmentation offload (default on)");
-}
-
-rdma::switch! {
-    static COALESCE = ("coalesce", true, "Send a burst of doorbells as one batch (default on)");
-}
-
-rdma::switch! {
-    static USER_DIM = ("user_dim", false, "Tune the moderation of new user CQs by DIM (default off)");
-}
-
 struct Roxide {
     _links: Registration<device::Device>,
 }
 
 impl kernel::Module for Roxide {
-    fn init(module: &'static ThisModule) -> Result<Self> {
+    fn init(_: &'static ThisModule) -> Result<Self> {
         if !limits::GID_TABLE_LENS.contains(&module_parameters::gids.value()) {
             pr_err!("gids must be in {:?}\n", limits::GID_TABLE_LENS);
             return Err(EINVAL);
         }
         Ok(Self {
-            _links: Registration::new(module)?,
+            _links: Registration::new()?,
         })
     }
-}
-
-/// The time, on the clock that timers follow.
-fn now() -> roce::Instant {
-    roce::Instant(rdma::system::monotonic_ns())
-}
-
-/// `count` copies of `value`, in cache lines that no other QP writes to. kmalloc aligns all but its
-/// smallest sizes to one.
-fn unshared<T: Clone>(value: T, count: usize) -> Result<KVec<T>> {
-    let least = 128usize.div_ceil(size_of::<T>().max(1));
-    let mut items = KVec::with_capacity(count.max(least), GFP_KERNEL_ACCOUNT)?;
-    items.extend_with(count, value, GFP_KERNEL_ACCOUNT)?;
-    Ok(items)
 }

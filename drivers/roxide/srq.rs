@@ -3,16 +3,19 @@
 //! Shared receive queues.
 
 use crate::abi::{CreateSrqResponse, MapInfo, ModifySrqRequest};
-use crate::context::Offer;
-use crate::device::{Counted, Device, Domain, Pd, Quota};
+use crate::context::{no_request, respond, MmapEntry, User};
 use crate::limits::MAX_WR;
-use crate::queue::{Receive, ReceiveQueue};
+use crate::pd::{Domain, Pd};
+use crate::quota::Charge;
+use crate::ring::Resize;
+use crate::wq::{Receive, ReceiveQueue};
+use ibcore::notifier::Notifier;
+use ibcore::types::Event;
+use ibcore::verbs::{SrqAttributes, SrqInit};
 use kernel::prelude::*;
 use kernel::sync::{Arc, Mutex};
 use kernel::uaccess::UserSlice;
-use rdma::sync::{Bh, SpinLockBh};
-use rdma::verbs::abi::IB_EVENT_SRQ_LIMIT_REACHED;
-use rdma::verbs::{self, Notifier, Receives, SrqAttributes, User};
+use kext::sync::{Bh, SpinLockBh};
 
 struct Inner {
     queue: ReceiveQueue,
@@ -37,7 +40,7 @@ impl SharedQueue {
         inner.queue.take(receive)?;
         if inner.limit != 0 && inner.queue.len() < inner.limit {
             inner.limit = 0;
-            self.notifier.event(IB_EVENT_SRQ_LIMIT_REACHED);
+            self.notifier.event(Event::SRQ_LIMIT_REACHED);
         }
         Some(())
     }
@@ -45,66 +48,37 @@ impl SharedQueue {
 
 pub(crate) struct Srq {
     pub(crate) shared: Arc<SharedQueue>,
-    offer: Pin<KBox<Mutex<Option<Offer>>>>,
-    _quota: Quota,
-}
-
-/// A queue, and for a process the offer of its ring.
-fn make_queue(
-    max_wr: u32,
-    max_sge: u32,
-    user: Option<&User<'_, Device>>,
-    kernel: Option<Receives>,
-) -> Result<(ReceiveQueue, Option<Offer>)> {
-    let mut queue = ReceiveQueue::new(max_wr, max_sge, kernel)?;
-    let offer = user
-        .zip(queue.ring())
-        .map(|(user, ring)| Offer::new(user.context, ring.memory()));
-    Ok((queue, offer.transpose()?))
+    mmap_entry: Pin<KBox<Mutex<Option<MmapEntry>>>>,
+    _charge: Charge,
 }
 
 impl Srq {
-    fn resize(&self, max_wr: u32, limit: Option<u32>, user: &User<'_, Device>) -> Result {
-        let request: ModifySrqRequest = user.data.request()?.ok_or(EINVAL)?;
-        let (mut queue, offer) = make_queue(max_wr, self.shared.max_sge, Some(user), None)?;
-        let info = offer.as_ref().ok_or(EINVAL)?.info;
-        let to = UserPtr::from_addr(request.map_info_address as usize);
-        UserSlice::new(to, size_of::<MapInfo>())
-            .writer()
-            .write_slice(info.as_bytes())?;
-
-        let mut current_offer = self.offer.lock();
-        let bh = Bh::disable();
-        let mut inner = self.shared.inner.lock(&bh);
-        let limit = limit.unwrap_or(inner.limit);
-        if limit > queue.capacity() {
-            return Err(EINVAL);
-        }
-        (inner.queue.ring().ok_or(EINVAL)?).move_into(queue.ring().ok_or(EINVAL)?, |_, _| ())?;
-        inner.limit = limit;
-        drop(inner);
-        drop(bh);
-        *current_offer = offer;
-        Ok(())
-    }
-}
-
-impl verbs::Srq<Device> for Srq {
-    fn new(
+    pub(crate) fn new(
+        charge: Charge,
         pd: &Pd,
-        max_wr: u32,
-        max_sge: u32,
-        notifier: Arc<Notifier>,
-        user: Option<User<'_, Device>>,
-        receives: Option<Receives>,
+        init: SrqInit,
+        user: Option<&User<'_>>,
     ) -> Result<Self> {
-        let quota = Quota::take(pd.device(), Counted::Srq)?;
-        let (queue, offer) = make_queue(max_wr, max_sge, user.as_ref(), receives)?;
-        if let (Some(user), Some(offer)) = (user, &offer) {
-            user.data.respond(&CreateSrqResponse {
-                ring: offer.info,
-                ..Default::default()
-            })?;
+        no_request(user)?;
+        let SrqInit {
+            max_wr,
+            max_sge,
+            notifier,
+            kernel,
+        } = init;
+        let mut queue = ReceiveQueue::new(max_wr, max_sge, kernel)?;
+        let mut mmap_entry = None;
+        if let Some((user, ring)) = user.zip(queue.ring()) {
+            let ring = mmap_entry
+                .insert(MmapEntry::new(user.context, ring.memory())?)
+                .info;
+            respond::<MapInfo>(
+                user,
+                &CreateSrqResponse {
+                    ring,
+                    ..Default::default()
+                },
+            )?;
         }
         let shared = pin_init!(SharedQueue {
             inner <- SpinLockBh::new(kernel::new_spinlock!(Inner { queue, limit: 0 }, "SharedQueue::inner")),
@@ -112,33 +86,67 @@ impl verbs::Srq<Device> for Srq {
             domain: pd.domain,
             max_sge,
         });
+        let mmap_entry = kernel::new_mutex!(mmap_entry, "Srq::mmap_entry");
         Ok(Self {
             shared: Arc::pin_init(shared, GFP_KERNEL_ACCOUNT)?,
-            offer: KBox::pin_init(kernel::new_mutex!(offer, "Srq::offer"), GFP_KERNEL_ACCOUNT)?,
-            _quota: quota,
+            mmap_entry: KBox::pin_init(mmap_entry, GFP_KERNEL_ACCOUNT)?,
+            _charge: charge,
         })
     }
 
-    fn modify(
+    pub(crate) fn modify(
         &self,
         max_wr: Option<u32>,
         limit: Option<u32>,
-        user: Option<User<'_, Device>>,
+        user: Option<&User<'_>>,
     ) -> Result {
+        let request = user.map(|user| user.data.request()).transpose()?;
         if let Some(max_wr) = max_wr {
-            return self.resize(max_wr, limit, &user.ok_or(EOPNOTSUPP)?);
+            let (user, request) = user.zip(request).ok_or(EOPNOTSUPP)?;
+            return self.resize(max_wr, limit, user, request);
         }
         let bh = Bh::disable();
         let mut inner = self.shared.inner.lock(&bh);
-        let limit = limit.unwrap_or(inner.limit);
-        if limit > inner.queue.capacity() {
-            return Err(EINVAL);
-        }
-        inner.limit = limit;
+        inner.limit = checked_limit(limit.unwrap_or(inner.limit), inner.queue.capacity())?;
         Ok(())
     }
 
-    fn attributes(&self) -> SrqAttributes {
+    fn resize(
+        &self,
+        max_wr: u32,
+        limit: Option<u32>,
+        user: &User<'_>,
+        request: ModifySrqRequest,
+    ) -> Result {
+        let to = Some(request.map_info_address as usize)
+            .filter(|address| *address != 0)
+            .ok_or(EINVAL)?;
+        let ring = ReceiveQueue::new_ring(max_wr, self.shared.max_sge)?;
+        let mmap_entry = MmapEntry::new(user.context, ring.memory())?;
+        UserSlice::new(UserPtr::from_addr(to), size_of::<MapInfo>())
+            .writer()
+            .write_slice(mmap_entry.info.as_bytes())?;
+
+        let capacity = ring.capacity();
+        let mut resize = Resize::new(ring, capacity, |_, _| ());
+        let mut current = self.mmap_entry.lock();
+        loop {
+            {
+                let bh = Bh::disable();
+                let mut inner = self.shared.inner.lock(&bh);
+                let limit = checked_limit(limit.unwrap_or(inner.limit), capacity)?;
+                if resize.try_finish(inner.queue.ring().ok_or(EINVAL)?)? {
+                    inner.limit = limit;
+                    break;
+                }
+            }
+            resize.copy();
+        }
+        *current = Some(mmap_entry);
+        Ok(())
+    }
+
+    pub(crate) fn attributes(&self) -> SrqAttributes {
         let bh = Bh::disable();
         let inner = self.shared.inner.lock(&bh);
         SrqAttributes {
@@ -147,4 +155,8 @@ impl verbs::Srq<Device> for Srq {
             limit: inner.limit,
         }
     }
+}
+
+fn checked_limit(limit: u32, capacity: u32) -> Result<u32> {
+    (limit <= capacity).then_some(limit).ok_or(EINVAL)
 }

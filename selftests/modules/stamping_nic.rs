@@ -12,7 +12,7 @@ use kernel::fs::File;
 use kernel::miscdevice::{MiscDevice, MiscDeviceOptions, MiscDeviceRegistration};
 use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Relaxed};
-use rdma::testing::{self, Filters, Nic, NicPair, Stamp};
+use kext::testing::{self, Filters, Nic, NicPair, Stamp};
 
 module! {
     type: StampingNic,
@@ -82,7 +82,7 @@ impl Nic for Card {
     const NAMES: [&'static CStr; 2] = [c"stamp0", c"stamp1"];
 
     fn time(&self) -> u64 {
-        let host = rdma::system::monotonic_ns() as i64;
+        let host = kext::system::monotonic_ns() as i64;
         let rate = i64::from(module_parameters::rate_ppm.value());
         let gain = host / 1_000_000 * rate + host % 1_000_000 * rate / 1_000_000;
         (host + gain).wrapping_add(self.offset_ns.load(Relaxed)) as u64

@@ -3,8 +3,8 @@
 //! DIM for a process's CQ. The kernel never sees it polled, but it is re-armed after each event,
 //! and that is when DIM gets its sample.
 
+use ibcore::dim::Dim;
 use kernel::prelude::*;
-use rdma::verbs::Dim;
 use roce::moderation::Profile;
 use roce::Instant;
 

@@ -3,32 +3,32 @@
 //! Where completions wait to be polled.
 
 use crate::abi::{Cqe, Stamps, CQE_LAST_WORD, CQE_OWNER, CQE_STAMPS, CQE_WITH_INVALIDATE};
-use crate::queue::{Ring, Role};
+use crate::ring::{Ring, Role};
+use ibcore::types::{WcFlags, PORT};
+use ibcore::wq::{Completion, KernelCq, Overflow};
 use kernel::prelude::*;
 use kernel::sync::atomic::{Relaxed, Release};
-use rdma::mem::SharedMemory;
-use rdma::verbs::abi::{IB_WC_GRH, IB_WC_WITH_INVALIDATE};
-use rdma::verbs::{Completion, Completions, Overflow, PORT};
+use kext::mem::SharedMemory;
 use roce::Qpn;
 
 pub(super) enum Entries {
     User(Ring),
-    Kernel(Completions),
+    Kernel(KernelCq),
 }
 
 /// The provider passes flags on as they are, and libibverbs numbers one of them differently.
-fn user_flags(flags: u32) -> u32 {
-    match flags & IB_WC_WITH_INVALIDATE {
-        0 => flags,
-        _ => (flags & !IB_WC_WITH_INVALIDATE) | CQE_WITH_INVALIDATE,
+fn user_flags(flags: WcFlags) -> u32 {
+    match flags.contains(WcFlags::WITH_INVALIDATE) {
+        false => flags.0,
+        true => (flags.0 & !WcFlags::WITH_INVALIDATE.0) | CQE_WITH_INVALIDATE,
     }
 }
 
 /// RoCE has no service level, and cards use that field of a UD receive to say what carried it: UDP,
 /// over IPv6 or IPv4. UCX goes by this, and without it drops every IPv4 datagram.
 fn packet_type(completion: &Completion) -> u8 {
-    match (completion.flags & IB_WC_GRH, completion.is_ipv6) {
-        (0, _) => 0,
+    match (completion.flags.contains(WcFlags::GRH), completion.is_ipv6) {
+        (false, _) => 0,
         (_, true) => 0b1001,
         (_, false) => 0b1010,
     }
@@ -50,8 +50,8 @@ fn write(
     }
     let cqe = Cqe {
         id,
-        status: completion.status,
-        opcode: completion.opcode,
+        status: completion.status.0,
+        opcode: completion.opcode.0,
         length: completion.length,
         extra: u32::from_ne_bytes(completion.extra),
         qp: qp.get(),
@@ -76,12 +76,12 @@ pub(super) fn put_on_first_lap(memory: &SharedMemory, entry: usize) {
     }
 }
 
-impl Entries {
-    /// A ring for a process.
-    pub(super) fn new(count: u32) -> Result<Self> {
-        Ring::new(Role::Producer, count, size_of::<(Cqe, Stamps)>()).map(Self::User)
-    }
+/// A ring for `count` of a process's completions.
+pub(super) fn new_ring(count: u32) -> Result<Ring> {
+    Ring::new(Role::Producer, count, size_of::<(Cqe, Stamps)>())
+}
 
+impl Entries {
     pub(super) fn ring(&mut self) -> Option<&mut Ring> {
         match self {
             Self::User(ring) => Some(ring),

@@ -1,25 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Checks the packets of a received buffer, and gives them to the transport one by one.
+//! A buffer that has arrived for a QP.
 
-use super::session::Session;
-use super::QueuePair;
-use crate::clock::Moment;
-use crate::counters::Counter;
-use crate::log::report;
-use kernel::prelude::*;
-use rdma::net::Incoming;
+use kext::net::Incoming;
 use roce::wire::icrc::Icrc;
-use roce::wire::{Packet, Position, Transport, GRH_LEN};
-use roce::{Reply, Stalled};
 
 /// A buffer of packets for one QP.
 pub(crate) struct Arrival {
-    buffer: Incoming,
+    pub(super) buffer: Incoming,
     /// Whether it came by a netdev. One from a QP of this device has no ICRCs.
     from_network: bool,
     /// How many of its packets were handled before it stalled.
-    handled: u32,
+    pub(super) handled: u32,
 }
 
 impl Arrival {
@@ -31,7 +23,7 @@ impl Arrival {
         }
     }
 
-    pub(super) fn from_this_device(buffer: Incoming) -> Self {
+    pub(super) fn from_loopback(buffer: Incoming) -> Self {
         Self {
             from_network: false,
             ..Self::from_network(buffer)
@@ -40,11 +32,11 @@ impl Arrival {
 
     /// A bit for each packet, set if its ICRC is right. UDP makes no buffer with more packets.
     #[inline(never)]
-    fn intact(&self) -> u128 {
+    pub(super) fn intact(&self) -> u128 {
         if !self.from_network {
             return u128::MAX;
         }
-        let mut icrc = Icrc::new(rdma::system::crc32);
+        let mut icrc = Icrc::new(kext::system::crc32);
         let (mut intact, mut bit) = (0, 1u128);
         for packet in self.buffer.payload().chunks(self.buffer.segment()) {
             if icrc.verify(self.buffer.headers(), packet) {
@@ -54,98 +46,4 @@ impl Arrival {
         }
         intact
     }
-
-    /// Says why a packet is dropped.
-    #[cold]
-    fn reject(&self, qp: &QueuePair, bytes: &[u8], is_intact: bool) {
-        let (device, source, destination) =
-            (&qp.device, self.buffer.source(), self.buffer.destination());
-        match Packet::parse(bytes) {
-            Err(why) => report!(
-                device,
-                Malformed,
-                Malformed,
-                "dropped a malformed packet from {source} ({why:?})"
-            ),
-            Ok(_) if !is_intact => report!(
-                device,
-                BadIcrc,
-                BadIcrc,
-                "dropped a packet from {source} with a bad ICRC: it was damaged or rewritten"
-            ),
-            Ok(_) => report!(
-                device,
-                Misdirected,
-                Misdirected,
-                "QP {} is not connected from {source} to {destination}: packet dropped",
-                qp.number.get()
-            ),
-        }
-    }
-
-    /// Handles its packets. If one stalls, deliver it again later.
-    pub(super) fn deliver(
-        &mut self,
-        engine: &mut roce::Qp<KVec<Reply>>,
-        session: &mut Session<'_, '_>,
-    ) -> Result<(), Stalled> {
-        let (qp, device, buffer) = (session.qp, &session.qp.device, &self.buffer);
-        let is_from_peer = qp.transport == Transport::Ud
-            || (session.resources.outlet).joins(buffer.destination(), buffer.source());
-        let expected = match buffer.destination().is_multicast() {
-            true => roce::Qpn::MULTICAST,
-            false => qp.number,
-        };
-        session.origin = (buffer.vlan(), buffer.is_ipv6());
-        session.moment = Moment {
-            packet: buffer.stamp(),
-            is_shared: false,
-        };
-
-        let (payload, segment, all_intact) = (buffer.payload(), buffer.segment(), self.intact());
-        let mut next = self.handled;
-        while let Some(rest @ [_, ..]) = payload.get(segment.wrapping_mul(next as usize)..) {
-            let (index, bytes) = (next, rest.get(..segment).unwrap_or(rest));
-            let intact = all_intact.checked_shr(index).unwrap_or(0);
-            next = next.wrapping_add(1);
-            let mut parsed = Packet::parse(bytes);
-            let packet = match &mut parsed {
-                Ok(packet)
-                    if intact & 1 != 0 && is_from_peer && packet.header.destination == expected =>
-                {
-                    packet
-                }
-                _ => {
-                    self.reject(qp, bytes, intact & 1 != 0);
-                    continue;
-                }
-            };
-            if packet.header.position == Position::Middle && engine.is_next(packet) {
-                packet.extend(rest, segment, intact.trailing_ones());
-                next = index.wrapping_add(packet.psns());
-            }
-            if engine.receive(session, session.now, packet, || grh(buffer.headers()))
-                == Err(Stalled)
-            {
-                self.handled = index;
-                return Err(Stalled);
-            }
-        }
-        device.count(Counter::ReceivedPackets, next.into());
-        device.count(Counter::ReceivedBytes, payload.len() as u64);
-        Ok(())
-    }
-}
-
-/// What a UD receive starts with: the IPv6 header, or 20 zeros and the IPv4 header.
-#[inline(never)]
-fn grh(headers: &[u8]) -> [u8; GRH_LEN] {
-    let mut grh = [0; GRH_LEN];
-    let ip = headers
-        .split_last_chunk::<8>()
-        .map_or(&[][..], |(ip, _udp)| ip);
-    for (to, from) in grh.iter_mut().rev().zip(ip.iter().rev()) {
-        *to = *from;
-    }
-    grh
 }

@@ -2,18 +2,23 @@
 
 //! Changing and reporting a QP's state and attributes.
 
-use super::{Inner, Outlet, QueuePair};
+use super::pair::{Inner, QueuePair};
+use super::tx_path::TxPath;
 use crate::limits::MAX_RD_ATOMIC;
-use crate::log::complain;
-use crate::memory::Paging;
-use crate::queue::ReceiveQueue;
+use crate::mr::Paging;
+use crate::port::log::complain;
+use crate::system::unshared;
+use crate::wq::ReceiveQueue;
+use ibcore::types::{self, QpState};
+use ibcore::verbs::{QpAttributes, QpChange};
 use kernel::prelude::*;
-use rdma::sync::Bh;
-use rdma::verbs::{QpAttributes, QpChange};
+use kext::sync::Bh;
 use roce::wire::Transport;
 use roce::{Access, Mtu, Psn, Qpn, Reply, State};
+use softrdma::Path;
 
-fn decode_state(number: u32) -> Result<State> {
+/// The transport numbers its states as the verbs API does.
+fn decode_state(QpState(number): QpState) -> Result<State> {
     use State::*;
     let states = [
         Reset,
@@ -34,11 +39,11 @@ fn decode_state(number: u32) -> Result<State> {
 /// to a power of two, and take zero as one.
 fn reply_slots(limit: u8) -> Result<KVec<Reply>> {
     let count = usize::from(limit).next_power_of_two();
-    crate::unshared(Reply::default(), count)
+    unshared(Reply::default(), count)
 }
 
 impl QueuePair {
-    fn check(&self, new: &QpAttributes) -> Result {
+    fn check(&self, new: &QpAttributes, path: Option<&Path>) -> Result {
         let within = |value: Option<u8>, limit| value.is_none_or(|value| value <= limit);
         if !(within(new.timeout, 31)
             && within(new.min_rnr_timer, 31)
@@ -47,23 +52,23 @@ impl QueuePair {
             && within(new.max_rd_atomic, MAX_RD_ATOMIC)
             && within(new.max_dest_rd_atomic, MAX_RD_ATOMIC)
             && new.peer.is_none_or(|peer| Qpn::new(peer).get() == peer)
-            && new
-                .path
-                .is_none_or(|path| !path.flow.destination.is_multicast()))
+            && path.is_none_or(|path| !path.flow.destination.is_multicast()))
         {
             return Err(EINVAL);
         }
-        let port_mtu = self.device.mtu().bytes();
+        let port_mtu = self.port().mtu().bytes();
         if let Some(mtu) = new.path_mtu.filter(|mtu| *mtu > port_mtu) {
-            complain!(self.device, PathMtu, "path MTU {mtu} is above the port's {port_mtu}: lower it, or raise the netdev's MTU");
+            complain!(self.port(), PathMtu, "path MTU {mtu} is above the port's {port_mtu}: lower it, or raise the netdev's MTU");
             return Err(EINVAL);
         }
         Ok(())
     }
 
-    pub(super) fn modify(&self, change: &QpChange) -> Result {
+    pub(crate) fn modify(&self, change: &QpChange<'_>) -> Result {
         let new = &change.attributes;
-        self.check(new)?;
+        let resolve = |vector| self.port().resolve(vector);
+        let path = change.address_vector.as_ref().map(resolve).transpose()?;
+        self.check(new, path.as_ref())?;
         let state = new.state.map(decode_state).transpose()?;
         let slots = new.max_dest_rd_atomic.map(reply_slots).transpose()?;
 
@@ -71,7 +76,7 @@ impl QueuePair {
         let mut inner = self.inner.lock(&bh);
         // Until the queue has drained, PSNs that were counted with the old attributes are in flight.
         let staying = state.is_none_or(|state| state == State::SendDrain);
-        if !change.is_legal_in(inner.engine.state() as u32)
+        if !change.is_legal_in(QpState(inner.engine.state() as u32))
             || (staying && inner.engine.is_draining())
         {
             return Err(EINVAL);
@@ -79,7 +84,10 @@ impl QueuePair {
         if let Some(slots) = slots {
             inner.engine.set_reply_slots(slots);
         }
-        self.apply(&mut inner, new);
+        Self::apply(&mut inner, new);
+        if let Some(path) = path {
+            inner.resources.tx.set_path(path, self.number);
+        }
         match state {
             Some(State::Reset) => self.reset(&mut inner, &bh),
             Some(state) => inner.engine.set_state(state),
@@ -90,7 +98,7 @@ impl QueuePair {
         Ok(())
     }
 
-    fn apply(&self, inner: &mut Inner, new: &QpAttributes) {
+    fn apply(inner: &mut Inner, new: &QpAttributes) {
         fn set<T>(field: &mut T, value: Option<T>) {
             if let Some(value) = value {
                 *field = value;
@@ -101,13 +109,16 @@ impl QueuePair {
         set(&mut attributes.mtu, new.path_mtu.and_then(Mtu::from_bytes));
         set(&mut attributes.peer, new.peer.map(Qpn::new));
         set(&mut attributes.qkey, new.qkey);
-        set(&mut attributes.access, new.access.map(Access));
+        set(
+            &mut attributes.access,
+            new.access.map(|access| Access(access.0)),
+        );
         set(&mut attributes.timeout, new.timeout);
         set(&mut attributes.retry_count, new.retry_count);
         set(&mut attributes.rnr_retry, new.rnr_retry);
         set(&mut attributes.min_rnr_timer, new.min_rnr_timer);
         set(&mut attributes.max_rd_atomic, new.max_rd_atomic);
-        if new.state == Some(State::SendDrain as u32) {
+        if new.state == Some(QpState::SQD) {
             attributes.notify_drained = new.notify_drained.is_some_and(|notify| notify != 0);
         }
         set(&mut inner.max_dest_rd_atomic, new.max_dest_rd_atomic);
@@ -117,9 +128,6 @@ impl QueuePair {
         if let Some(psn) = new.receive_psn {
             inner.engine.set_receive_psn(Psn::new(psn));
         }
-        if let Some(path) = new.path {
-            inner.resources.outlet.aim(path, self.number);
-        }
     }
 
     /// Forgets all work, all packets and the route.
@@ -128,7 +136,7 @@ impl QueuePair {
         self.publish(&mut inner.resources, State::Reset);
         inner.stalled = None;
         inner.max_dest_rd_atomic = 0;
-        self.inbox.clear(bh);
+        self.backlog.clear(bh);
 
         let resources = &mut inner.resources;
         resources.sends.clear();
@@ -136,20 +144,20 @@ impl QueuePair {
             ring.discard();
         }
         resources.receive.clear();
-        resources.outlet = Outlet::default();
+        resources.tx = TxPath::default();
         resources.paging = Paging::default();
         resources.overflowed = false;
     }
 
-    pub(super) fn attributes(&self) -> QpAttributes {
+    pub(crate) fn attributes(&self) -> QpAttributes {
         let bh = Bh::disable();
         let inner = self.inner.lock(&bh);
         let attributes = inner.engine.attributes();
         let is_connected = self.transport != Transport::Ud;
         QpAttributes {
-            state: Some(inner.engine.state() as u32),
+            state: Some(QpState(inner.engine.state() as u32)),
             notify_drained: Some(attributes.notify_drained.into()),
-            access: Some(attributes.access.0),
+            access: Some(types::Access(attributes.access.0)),
             qkey: Some(attributes.qkey),
             peer: Some(attributes.peer.get()),
             receive_psn: Some(inner.engine.receive_psn().get()),
@@ -164,11 +172,16 @@ impl QueuePair {
                 if is_connected {
                     attributes.mtu
                 } else {
-                    self.device.mtu()
+                    self.port().mtu()
                 }
                 .bytes(),
             ),
-            path: inner.resources.outlet.path.filter(|_| is_connected),
+            path: inner
+                .resources
+                .tx
+                .path
+                .filter(|_| is_connected)
+                .map(|path| path.ah_attr()),
             draining: inner.engine.is_draining(),
         }
     }

@@ -2,20 +2,20 @@
 
 //! Lays packets out in a socket buffer, each with its ICRC, as their payload is fed in.
 
-use rdma::mem::Source;
-use rdma::net::Outgoing;
+use kext::mem::Source;
+use kext::net::Outgoing;
 use roce::wire::icrc::Icrc;
-use roce::wire::{Middles, Train};
+use roce::wire::{Middles, PacketRun};
 
 pub(super) struct Framer<'a, F> {
     pub(super) buffer: Outgoing<'a>,
     /// None for packets that stay on this device.
     icrc: Option<Icrc<F>>,
     rxe_flush: bool,
-    /// Those of the train in hand that have yet to be opened.
+    /// The packets of the current run that have yet to be opened.
     packets: core::ops::Range<u32>,
     middles: Middles,
-    /// Of the packet in hand: where it starts, the payload that it still needs, and its pad.
+    /// Where the current packet starts, the payload that it still needs, and its pad.
     start: usize,
     wanted: usize,
     pad: &'static [u8],
@@ -36,31 +36,31 @@ impl<'a, F: Fn(u32, &[u8]) -> u32> Framer<'a, F> {
         }
     }
 
-    /// Starts on the first `packets` of a train, which is at least one.
+    /// Starts on the packets of a run.
     #[inline]
-    pub(super) fn begin(&mut self, train: &Train, packets: u32) {
-        self.packets = 1..packets;
-        if packets > 1 {
-            self.middles = train.middles().unwrap_or_default();
+    pub(super) fn begin(&mut self, run: &PacketRun) {
+        self.packets = 1..run.count();
+        if run.count() > 1 {
+            self.middles = run.middles().unwrap_or_default();
         }
-        self.open_any(train, 0);
+        self.open_any(run, 0);
     }
 
     #[inline(always)]
-    pub(super) fn feed(&mut self, train: &Train, mut source: Source<'_>) {
+    pub(super) fn feed(&mut self, run: &PacketRun, mut source: Source<'_>) {
         while self.wanted != 0 && !source.is_empty() {
             let piece = source.take(self.wanted);
             self.buffer.put_span(&piece);
             self.wanted = self.wanted.wrapping_sub(piece.len());
             if self.wanted == 0 {
                 self.close();
-                self.open(train);
+                self.open(run);
             }
         }
     }
 
     #[inline(always)]
-    fn open(&mut self, train: &Train) {
+    fn open(&mut self, run: &PacketRun) {
         let Some(index) = self.packets.next() else {
             return;
         };
@@ -70,17 +70,21 @@ impl<'a, F: Fn(u32, &[u8]) -> u32> Framer<'a, F> {
                 self.buffer.put(&headers);
                 (self.wanted, self.pad) = (payload as usize, &[]);
             }
-            None => self.open_any(train, index),
+            None => self.open_any(run, index),
         }
     }
 
     #[inline(never)]
-    fn open_any(&mut self, train: &Train, index: u32) {
-        let Some(packet) = &train.packet(index) else {
+    fn open_any(&mut self, run: &PacketRun, index: u32) {
+        let Some(packet) = &run.packet(index) else {
             return;
         };
         self.start = self.buffer.payload().len();
-        self.buffer.put(packet.headers());
+        match <&[u8; 12]>::try_from(packet.headers()) {
+            // Most packets have only a BTH, and a copy of a known length needs no call.
+            Ok(bth) => self.buffer.put(bth),
+            Err(_) => self.buffer.put(packet.headers()),
+        }
         (self.wanted, self.pad) = (packet.payload as usize, packet.pad());
         if self.wanted == 0 {
             self.close();

@@ -2,53 +2,71 @@
 
 //! Runs a QP: for a doorbell, a packet, its timer or its worker.
 //!
-//! Whoever has the news takes the QP's lock and gives it a turn, there and then. The worker is only
-//! for what is left when a turn's budget runs out, for page faults and timeouts, and for callers that
+//! Whichever of those comes takes the QP's lock and makes a pass at once. The worker is only
+//! for what is left when a pass's budget runs out, for page faults and timeouts, and for callers that
 //! have interrupts off.
 
-use super::session::Session;
-use super::{Arrival, Inner, QueuePair};
+use super::arrival::Arrival;
+use super::host::QpHost;
+use super::pair::{Inner, QueuePair};
 use crate::limits::MAX_CQE;
-use crate::log::report;
-use crate::memory::Paging;
+use crate::mr::Paging;
+use crate::params;
+use crate::port::{counters::Counter, log::report};
+use crate::system;
+use ibcore::types::{Event, QpState};
 use kernel::prelude::*;
 use kernel::sync::atomic::Relaxed;
 use kernel::sync::SpinLockGuard;
-use rdma::sync::{Bh, Local, OnTimer, OnWork, Softirq, Timer, Work};
-use rdma::verbs::abi::IB_EVENT_QP_FATAL;
+use kext::sync::{Bh, Local, OnTimer, OnWork, Softirq, Timer, Work};
 use roce::wire::Transport;
 use roce::{Instant, Progress, Reply, State};
 
-/// The packets that a QP may send in one turn, as requests and again as responses.
+/// The packets that a QP may send in one pass, as requests and again as responses.
 const SEND_BUDGET: u32 = 128;
 
-/// The buffers that it may take from its inbox in one turn.
-const INBOX_BUDGET: usize = 32;
+/// The buffers that a QP may take from its backlog in one pass.
+const BACKLOG_BUDGET: usize = 32;
 
-/// The turns that QPs of one device may hand on to each other before the worker takes over.
-const MAX_TURNS: usize = 8;
+/// The passes that QPs of one device may hand on to each other before the worker takes over.
+const MAX_PASSES: usize = 8;
 
 /// How long to wait after failing to allocate.
 const STARVED_NS: u64 = 1_000_000;
 
 impl QueuePair {
     /// Runs the QP, from any context.
-    pub(super) fn kick(&self) {
+    fn kick(&self) {
         match Bh::try_disable() {
             Some(bh) => self.drive(&bh, None),
             None => self.work.queue(),
         }
     }
 
+    /// Takes note that a kernel consumer has posted receives, from any context.
+    pub(crate) fn receives_posted(&self) {
+        // Either this sees the error state, or the flush that follows entering it sees the receive.
+        if self.state() == QpState::ERR {
+            self.kick();
+        }
+    }
+
     /// Answers a doorbell, from any context.
-    pub(super) fn ring(&self) {
-        if self.transport == Transport::Ud || !crate::COALESCE.is_on() {
+    pub(crate) fn doorbell(&self) -> Result {
+        (self.state() >= QpState::RTS)
+            .then(|| self.send_or_hold())
+            .ok_or(EINVAL)
+    }
+
+    /// Sends what has been posted, or leaves it to go with the requests that are likely to follow.
+    fn send_or_hold(&self) {
+        if self.transport == Transport::Ud || !params::COALESCE.is_on() {
             return self.kick();
         }
         let Some(bh) = Bh::try_disable() else {
             return self.work.queue();
         };
-        let (now, mut guard) = (crate::now(), self.inner.lock(&bh));
+        let (now, mut guard) = (system::now(), self.inner.lock(&bh));
         let Inner {
             engine,
             resources,
@@ -64,28 +82,28 @@ impl QueuePair {
         self.drive_locked(guard, &bh, now);
         // What that has sent to this machine is received here, and is part of its cost.
         drop(bh);
-        self.returned.store(crate::now().0, Relaxed);
+        self.returned.store(system::now().0, Relaxed);
     }
 
     /// Runs the QP, and then any QP of this device that it has sent to.
     #[inline]
     pub(crate) fn drive(&self, bh: &Bh, mut arrival: Option<Arrival>) {
-        self.take_turns(bh, &mut arrival);
+        self.run_passes(bh, &mut arrival);
     }
 
-    /// The same for a caller that has the lock.
+    /// Does as [`Self::drive`] does, for a caller that has the lock.
     fn drive_locked(&self, mut guard: SpinLockGuard<'_, Inner>, bh: &Bh, now: Instant) {
-        let next = self.turn(&mut guard, bh, now, &mut None);
+        let next = self.pass(&mut guard, bh, now, &mut None);
         drop(guard);
         if let Some(next) = next {
             next.drive(bh, None);
         }
     }
 
-    fn take_turns(&self, bh: &Bh, arrival: &mut Option<Arrival>) {
+    fn run_passes(&self, bh: &Bh, arrival: &mut Option<Arrival>) {
         let mut qp = self;
-        for _ in 0..MAX_TURNS {
-            let next = qp.turn(&mut qp.inner.lock(bh), bh, crate::now(), arrival);
+        for _ in 0..MAX_PASSES {
+            let next = qp.pass(&mut qp.inner.lock(bh), bh, system::now(), arrival);
             match next {
                 Some(next) => qp = next,
                 None => return,
@@ -95,9 +113,9 @@ impl QueuePair {
     }
 
     /// Puts the QP in error, and flushes as much as a CQ can hold before it returns. Sleeps.
-    pub(super) fn abort(&self) {
+    pub(crate) fn abort(&self) {
         for _ in 0..MAX_CQE.div_ceil(SEND_BUDGET) {
-            rdma::system::relax();
+            kext::system::cond_resched();
             let bh = Bh::disable();
             let Inner {
                 engine, resources, ..
@@ -108,7 +126,7 @@ impl QueuePair {
             engine.set_state(State::Error);
             if self.send(
                 engine,
-                &mut Session::new(self, &bh, crate::now(), resources),
+                &mut QpHost::new(self, &bh, system::now(), resources),
             ) == Progress::Idle
             {
                 return;
@@ -116,8 +134,8 @@ impl QueuePair {
         }
     }
 
-    /// Gives the QP one turn, and takes the `arrival`. Returns a QP of this device that it has sent to.
-    fn turn<'a>(
+    /// Makes one pass, which takes the `arrival`. Returns a QP of this device that it has sent to.
+    fn pass<'a>(
         &'a self,
         inner: &mut Inner,
         bh: &'a Bh,
@@ -131,18 +149,18 @@ impl QueuePair {
             ..
         } = inner;
         if self.transport == Transport::Ud {
-            engine.attributes_mut().mtu = self.device.mtu();
+            engine.attributes_mut().mtu = self.port().mtu();
         }
         resources.coalescer.release(now);
-        let mut session = Session::new(self, bh, now, resources);
-        if arrival.is_some() || stalled.is_some() || self.inbox.has_mail() {
-            self.receive(engine, &mut session, stalled, arrival);
+        let mut host = QpHost::new(self, bh, now, resources);
+        if arrival.is_some() || stalled.is_some() || self.backlog.is_pending() {
+            self.receive(engine, &mut host, stalled, arrival);
         }
         if !engine.is_sending() {
-            session.resources.outlet.order.leave_home();
+            host.resources.tx.cpu.unbind();
         }
-        let progress = self.send(engine, &mut session);
-        let peer = session.peer;
+        let progress = self.send(engine, &mut host);
+        let peer = host.peer;
         self.schedule(inner, bh, now, progress, peer);
         peer
     }
@@ -151,28 +169,28 @@ impl QueuePair {
     fn receive(
         &self,
         engine: &mut roce::Qp<KVec<Reply>>,
-        session: &mut Session<'_, '_>,
+        host: &mut QpHost<'_, '_>,
         stalled: &mut Option<KBox<Arrival>>,
         arrival: &mut Option<Arrival>,
     ) {
-        let bh = session.bh;
-        if let Some(late) = arrival.take_if(|_| stalled.is_some() || self.inbox.has_mail()) {
-            if !self.inbox.post(late, &self.device, bh) {
+        let bh = host.bh;
+        if let Some(late) = arrival.take_if(|_| stalled.is_some() || self.backlog.is_pending()) {
+            if !self.backlog.post(late, &self.table.backlog_quota, bh) {
                 self.report_no_room();
             }
         }
-        if stalled.is_some() && session.resources.paging.wanted.is_some() {
+        if stalled.is_some() && host.resources.paging.wanted.is_some() {
             return;
         }
         if let Some(oldest) = stalled.take() {
             *arrival = Some(KBox::into_inner(oldest));
         }
-        for _ in 0..INBOX_BUDGET {
+        for _ in 0..BACKLOG_BUDGET {
             if arrival.is_none() {
-                *arrival = self.inbox.take(bh);
+                *arrival = self.backlog.take(bh);
             }
             let Some(next) = arrival else { break };
-            if next.deliver(engine, session).is_err() {
+            if next.deliver(engine, host).is_err() {
                 *stalled = arrival
                     .take()
                     .and_then(|rest| KBox::new(rest, GFP_ATOMIC).ok());
@@ -183,13 +201,13 @@ impl QueuePair {
             }
             *arrival = None;
         }
-        session.moment = Default::default();
+        host.moment = Default::default();
     }
 
     #[cold]
     fn report_no_room(&self) {
         report!(
-            self.device,
+            self.port(),
             NoBuffer,
             NoBuffer,
             "QP {} dropped a packet while it waited for a page",
@@ -198,24 +216,23 @@ impl QueuePair {
     }
 
     /// Lets the transport send or flush, and follows any change of its state.
-    fn send(&self, engine: &mut roce::Qp<KVec<Reply>>, session: &mut Session<'_, '_>) -> Progress {
+    fn send(&self, engine: &mut roce::Qp<KVec<Reply>>, host: &mut QpHost<'_, '_>) -> Progress {
         let mut progress = Progress::Idle;
         loop {
-            progress = progress.max(engine.run(session, session.now, SEND_BUDGET));
-            if core::mem::take(&mut session.resources.overflowed) && engine.state() != State::Error
-            {
+            progress = progress.max(engine.run(host, host.now, SEND_BUDGET));
+            if core::mem::take(&mut host.resources.overflowed) && engine.state() != State::Error {
                 engine.set_state(State::Error);
-                self.notifier.event(IB_EVENT_QP_FATAL);
+                self.notifier.event(Event::QP_FATAL);
             }
             if self.state.load(Relaxed) == engine.state() as u32 {
                 return progress;
             }
             // A receive that was posted without seeing the new state must be flushed too.
-            self.publish(session.resources, engine.state());
+            self.publish(host.resources, engine.state());
         }
     }
 
-    /// Arranges the next turn, if nothing else is sure to.
+    /// Arranges the next pass, if nothing else is sure to.
     fn schedule(
         &self,
         inner: &mut Inner,
@@ -229,17 +246,17 @@ impl QueuePair {
         }
         let starved = inner.resources.sends.starved.then(|| now.plus(STARVED_NS));
         self.set_alarm(&mut inner.alarm, inner.engine.deadline().or(starved));
-        let has_mail = inner.stalled.is_none()
-            && self.inbox.has_mail()
+        let is_pending = inner.stalled.is_none()
+            && self.backlog.is_pending()
             && !next.is_some_and(|next| core::ptr::eq(next, self));
-        let order = &mut inner.resources.outlet.order;
-        if let Some(cpu) = order.take_errand() {
-            self.errand.queue_on(cpu);
+        let tx_cpu = &mut inner.resources.tx.cpu;
+        if let Some(cpu) = tx_cpu.take_deferred() {
+            self.tx_work.queue_on(cpu);
         }
         if progress == Progress::More {
-            order.leave_to_worker(bh.cpu());
+            tx_cpu.worker_queued(bh.cpu());
         }
-        if progress == Progress::More || has_mail || inner.resources.paging.wanted.is_some() {
+        if progress == Progress::More || is_pending || inner.resources.paging.wanted.is_some() {
             self.work.queue();
         }
     }
@@ -260,7 +277,7 @@ impl OnTimer for QueuePair {
     }
 
     fn expire(&self, bh: &Bh) {
-        let (now, mut inner) = (crate::now(), self.inner.lock(bh));
+        let (now, mut inner) = (system::now(), self.inner.lock(bh));
         inner.alarm = None;
         let (held, timeout) = (
             inner.resources.coalescer.deadline(),
@@ -286,7 +303,10 @@ impl OnWork<Local> for QueuePair {
 
     fn run(&self) {
         let wanted = self.inner.lock(&Bh::disable()).resources.paging.wanted;
-        let failed = wanted.filter(|request| !request.serve(&self.device));
+        let failed = wanted.filter(|request| {
+            self.port().count(Counter::PageFaults, 1);
+            !request.serve(&self.table.keys)
+        });
 
         let bh = Bh::disable();
         let mut inner = self.inner.lock(&bh);
@@ -296,8 +316,8 @@ impl OnWork<Local> for QueuePair {
                 failed,
             };
         }
-        inner.resources.outlet.order.resume();
-        self.drive_locked(inner, &bh, crate::now());
+        inner.resources.tx.cpu.worker_running();
+        self.drive_locked(inner, &bh, system::now());
         if failed.is_some() {
             self.inner.lock(&bh).resources.paging.failed = None;
         }
@@ -306,14 +326,14 @@ impl OnWork<Local> for QueuePair {
 
 impl OnWork<Softirq> for QueuePair {
     fn work(&self) -> &Work<Self, Softirq> {
-        &self.errand
+        &self.tx_work
     }
 
     fn run(&self) {
         let bh = Bh::disable();
         let mut inner = self.inner.lock(&bh);
         // That CPU may have gone offline.
-        inner.resources.outlet.order.leave_home();
-        self.drive_locked(inner, &bh, crate::now());
+        inner.resources.tx.cpu.unbind();
+        self.drive_locked(inner, &bh, system::now());
     }
 }

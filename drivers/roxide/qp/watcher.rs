@@ -6,16 +6,17 @@
 //! The worker rests for as long as it has run, so it takes at most half of one CPU whatever the
 //! rings hold. While they are quiet only a timer looks at them, less and less often.
 
-use super::QueuePair;
+use super::pair::QueuePair;
 use crate::abi::ring::PRODUCER;
 use crate::context::Context;
 use crate::limits::{MAX_WATCHED, MAX_WATCHED_IN_CONTEXT};
-use crate::now;
+use crate::quota::Serial;
+use crate::system::now;
 use kernel::prelude::*;
 use kernel::sync::atomic::Relaxed;
 use kernel::sync::{Arc, Mutex};
-use rdma::mem::SharedMemory;
-use rdma::sync::{Bh, OnTimer, OnWork, RunningTimer, RunningWork, SpinLockBh, Timer, Work};
+use kext::mem::SharedMemory;
+use kext::sync::{Bh, OnTimer, OnWork, RunningTimer, RunningWork, SpinLockBh, Timer, Work};
 
 /// How long the worker waits for more after the last doorbell, and how long it runs in all.
 const SPIN_NS: u64 = 50_000;
@@ -26,7 +27,7 @@ const LONGEST_PAUSE_NS: u64 = 4_000_000;
 
 struct Watched {
     qp: Arc<QueuePair>,
-    context: u64,
+    context: Serial,
     ring: Arc<SharedMemory>,
     mask: u32,
 }
@@ -65,7 +66,7 @@ impl Scanner {
         let scanner = pin_init!(Self {
             state <- SpinLockBh::new(kernel::new_spinlock!(state, "Scanner::state")),
             timer <- Timer::new(),
-            work <- rdma::new_work!(c"Scanner::work"),
+            work <- kext::new_work!(c"Scanner::work"),
         });
         let scanner = Arc::pin_init(scanner, GFP_KERNEL)?;
         let running = (Timer::start(&scanner)?, Work::start(&scanner)?);
@@ -102,7 +103,7 @@ impl OnWork for Scanner {
             if has_answered {
                 answered = time;
             }
-            rdma::system::relax();
+            kext::system::cond_resched();
         }
         let pause_ns = now().since(start).max(SHORTEST_PAUSE_NS);
         self.state.lock(&Bh::disable()).pause_ns = SHORTEST_PAUSE_NS;
@@ -143,16 +144,20 @@ impl Watcher {
 }
 
 /// Keeps a QP's send ring watched. Dropping it sleeps.
-pub(super) struct Watch(Arc<QueuePair>);
+pub(super) struct Watch {
+    watcher: Arc<Watcher>,
+    qp: Arc<QueuePair>,
+}
 
 impl Watch {
     pub(super) fn new(
+        watcher: &Arc<Watcher>,
         qp: &Arc<QueuePair>,
         context: &Context,
         ring: Arc<SharedMemory>,
         mask: u32,
     ) -> Result<Self> {
-        let mut running = qp.device.watcher.running.lock();
+        let mut running = watcher.running.lock();
         let (_, scanner) = match &mut *running {
             Some(running) => running,
             none => none.insert(Scanner::start()?),
@@ -170,17 +175,20 @@ impl Watch {
             mask,
         };
         watched.push_within_capacity(entry).map_err(|_| ENOMEM)?;
-        Ok(Self(qp.clone()))
+        Ok(Self {
+            watcher: watcher.clone(),
+            qp: qp.clone(),
+        })
     }
 }
 
 impl Drop for Watch {
     fn drop(&mut self) {
-        let mut running = self.0.device.watcher.running.lock();
+        let mut running = self.watcher.running.lock();
         running.take_if(|(_, scanner)| {
             let bh = Bh::disable();
             let watched = &mut scanner.owner().state.lock(&bh).watched;
-            watched.retain(|each| !Arc::ptr_eq(&each.qp, &self.0));
+            watched.retain(|each| !Arc::ptr_eq(&each.qp, &self.qp));
             watched.is_empty()
         });
     }

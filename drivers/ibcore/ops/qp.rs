@@ -1,0 +1,258 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Queue pairs, apart from posting to them.
+
+use super::context::{is_forced, no_driver_data, user};
+use super::slot::{driver, errno, Child, CqData, CqSlot, PdSlot, QpData, QpSlot, SrqData, SrqSlot};
+use crate::notifier::{Connection, Object};
+use crate::types::{Gid, QpState, QpType, PORT};
+use crate::verbs::{Capabilities, Driver, QpChange, QpInit};
+use crate::wq::{KernelQp, KernelQueues, QpAddress, QpCaps};
+use kernel::prelude::*;
+use kernel::sync::atomic::Relaxed;
+use kext::bindings::{self, ib_device_ops, ib_gid, ib_qp, ib_qp_attr, ib_qp_cap};
+use kext::bindings::{ib_qp_init_attr, ib_udata};
+
+pub(super) fn install<D: Driver>(ops: &mut ib_device_ops) {
+    ops.create_qp = Some(create_qp::<D>);
+    ops.modify_qp = Some(modify_qp::<D>);
+    ops.destroy_qp = Some(destroy_qp::<D>);
+    ops.size_ib_qp = QpSlot::<D>::SIZE;
+    if D::HAS_QUERY_QP {
+        ops.query_qp = Some(query_qp::<D>);
+    }
+    if D::HAS_ATTACH_MCAST {
+        ops.attach_mcast = Some(attach_mcast::<D>);
+        ops.detach_mcast = Some(detach_mcast::<D>);
+    }
+}
+
+/// What a consumer asks for, if the device offers that much.
+fn read_caps(cap: &ib_qp_cap, has_srq: bool, limits: &Capabilities) -> Result<QpCaps> {
+    let caps = QpCaps {
+        max_send_wr: cap.max_send_wr,
+        max_recv_wr: if has_srq { 0 } else { cap.max_recv_wr },
+        max_send_sge: cap.max_send_sge,
+        max_recv_sge: if has_srq { 0 } else { cap.max_recv_sge },
+        max_inline: cap.max_inline_data,
+    };
+    let is_offered = caps.max_send_wr.max(caps.max_recv_wr) <= limits.max_wr
+        && caps.max_send_sge.max(caps.max_recv_sge) <= limits.max_sge
+        && caps.max_inline <= limits.max_inline;
+    is_offered.then_some(caps).ok_or(EINVAL)
+}
+
+fn write_caps(caps: QpCaps, cap: &mut ib_qp_cap) {
+    cap.max_send_wr = caps.max_send_wr;
+    cap.max_recv_wr = caps.max_recv_wr;
+    cap.max_send_sge = caps.max_send_sge;
+    cap.max_recv_sge = caps.max_recv_sge;
+    cap.max_inline_data = caps.max_inline;
+}
+
+/// Makes the queues of a kernel consumer's QP, whose CQs and SRQ must be a kernel consumer's too.
+fn kernel_queues<D: Driver>(
+    qp: QpAddress,
+    caps: &mut QpCaps,
+    cqs: [&CqData<D>; 2],
+    srq: Option<&SrqData<D>>,
+) -> Result<(KernelQp, KernelQueues)> {
+    let srq = srq
+        .map(|srq| srq.kernel.as_ref().ok_or(EINVAL))
+        .transpose()?;
+    let [send_cq, recv_cq] = cqs.map(|cq| {
+        cq.connection.set_has_qp();
+        cq.kernel.as_ref().ok_or(EINVAL)
+    });
+    KernelQp::new(qp, caps, [send_cq?, recv_cq?], srq)
+}
+
+/// # Safety
+///
+/// `qp` must be new.
+unsafe extern "C" fn create_qp<D: Driver>(
+    qp: *mut ib_qp,
+    attr: *mut ib_qp_init_attr,
+    udata: *mut ib_udata,
+) -> c_int {
+    // SAFETY: The consumer lends its attributes to the call, which writes the real sizes to them.
+    let attr = unsafe { &mut *attr };
+    // SAFETY: The QP is new, so its PD is set if its type has one.
+    let pd = unsafe { (*qp).pd };
+    // The types that lack a PD or a CQ are among those that this crate does not know.
+    if attr.create_flags != 0 || pd.is_null() || attr.send_cq.is_null() || attr.recv_cq.is_null() {
+        return EOPNOTSUPP.to_errno();
+    }
+    // SAFETY: The PD of a new object is live.
+    let pd = unsafe { PdSlot::<D>::get(pd) };
+    // SAFETY: The CQs of a new QP are live.
+    let cqs = [attr.send_cq, attr.recv_cq].map(|cq| unsafe { CqSlot::<D>::get(cq) });
+    // SAFETY: The SRQ of a new QP is live.
+    let srq = (!attr.srq.is_null()).then(|| unsafe { SrqSlot::<D>::get(attr.srq) });
+    let (kind, signal_all) = (
+        QpType(attr.qp_type),
+        attr.sq_sig_type == bindings::IB_SIGNAL_ALL_WR,
+    );
+    errno(|| {
+        // SAFETY: ib_core has passed the `udata` to this verb.
+        let user = unsafe { user::<D>(udata) }?;
+        let mut caps = read_caps(&attr.cap, srq.is_some(), &D::CAPABILITIES)?;
+        let make_queues = || kernel_queues(QpAddress(qp as usize), &mut caps, cqs, srq);
+        let (kernel, queues) = user.is_none().then(make_queues).transpose()?.unzip();
+        let current = kernel.as_ref().map(|kernel| kernel.current.clone());
+        let connection = Connection::new(user.is_some(), None, current)?;
+        let mut init = QpInit {
+            kind,
+            pd,
+            send_cq: &cqs[0].value,
+            recv_cq: &cqs[1].value,
+            srq: srq.map(|srq| &srq.value),
+            caps,
+            signal_all,
+            kernel: queues,
+            notifier: connection.notifier(),
+        };
+        // SAFETY: The QP is new.
+        let (value, number) = unsafe { driver::<D>(qp) }.create_qp(&mut init, user)?;
+        // SAFETY: The QP is new, so nothing else uses the field.
+        unsafe { (*qp).qp_num = number };
+        write_caps(init.caps, &mut attr.cap);
+        let data = QpData {
+            connection,
+            value,
+            kernel,
+            caps: init.caps,
+            is_datagram: matches!(kind, QpType::UD | QpType::GSI),
+            signal_all,
+        };
+        // SAFETY: The QP is new, so it has room for the value.
+        unsafe { QpSlot::<D>::put(qp, data) };
+        // SAFETY: The value has just been put.
+        let connection = &unsafe { QpSlot::<D>::get(qp) }.connection;
+        // SAFETY: The QP is complete, and `destroy_qp` disconnects before it takes the value.
+        unsafe { connection.connect(Object::Qp(qp)) };
+        Ok(())
+    })
+}
+
+/// # Safety
+///
+/// `qp` must be live.
+unsafe extern "C" fn modify_qp<D: Driver>(
+    qp: *mut ib_qp,
+    attr: *mut ib_qp_attr,
+    mask: c_int,
+    udata: *mut ib_udata,
+) -> c_int {
+    // SAFETY: The QP is live.
+    let (data, driver) = (unsafe { QpSlot::<D>::get(qp) }, unsafe { driver::<D>(qp) });
+    // SAFETY: The QP is live.
+    let device = unsafe { Child::device(qp) };
+    // SAFETY: The QP is live, and its type never changes.
+    let kind = QpType(unsafe { (*qp).qp_type });
+    // SAFETY: The consumer leaves its attributes alone during the call.
+    let attr = unsafe { &*attr };
+    errno(|| {
+        // SAFETY: ib_core has passed the `udata` to this verb.
+        unsafe { no_driver_data(udata) }?;
+        // SAFETY: ib_core has passed the attributes and the mask to this verb.
+        let change = unsafe { QpChange::new(device, kind, attr, mask as u32) }?;
+        let outcome = driver.modify_qp(&data.value, &change);
+        let is_drain = mask == bindings::IB_QP_STATE as c_int;
+        match (&data.kernel, change.attributes.state, outcome) {
+            (Some(kernel), Some(QpState::RESET), Ok(())) => kernel.reset(),
+            (Some(kernel), Some(QpState::ERR), Ok(())) => kernel.is_draining.store(true, Relaxed),
+            // `ib_drain_qp` gives up here, and its caller goes on to free the buffers.
+            (Some(kernel), Some(QpState::ERR), Err(_)) if is_drain => kernel.purge(false),
+            _ => {}
+        }
+        outcome
+    })
+}
+
+/// # Safety
+///
+/// `qp` must be live.
+unsafe extern "C" fn query_qp<D: Driver>(
+    qp: *mut ib_qp,
+    attr: *mut ib_qp_attr,
+    _: c_int,
+    init: *mut ib_qp_init_attr,
+) -> c_int {
+    // SAFETY: The QP is live.
+    let data = unsafe { QpSlot::<D>::get(qp) };
+    // SAFETY: The QP is live, and ib_core set these fields for good when it was created.
+    #[allow(clippy::multiple_unsafe_ops_per_block)]
+    let mut creation = unsafe {
+        ib_qp_init_attr {
+            qp_context: (*qp).qp_context,
+            send_cq: (*qp).send_cq,
+            recv_cq: (*qp).recv_cq,
+            srq: (*qp).srq,
+            qp_type: (*qp).qp_type,
+            ..Default::default()
+        }
+    };
+    creation.port_num = PORT;
+    creation.sq_sig_type = match data.signal_all {
+        true => bindings::IB_SIGNAL_ALL_WR,
+        false => bindings::IB_SIGNAL_REQ_WR,
+    };
+    write_caps(data.caps, &mut creation.cap);
+    errno(|| {
+        let mut found = D::query_qp(&data.value)?.to_raw(D::PROTOCOL);
+        found.cap = creation.cap;
+        // SAFETY: The consumer passes room for the attributes.
+        unsafe { attr.write(found) };
+        // SAFETY: The consumer passes room for the attributes of the creation.
+        unsafe { init.write(creation) };
+        Ok(())
+    })
+}
+
+/// # Safety
+///
+/// `qp` must be live, and `gid` valid for reads.
+unsafe fn change_group<D: Driver>(
+    qp: *mut ib_qp,
+    gid: *mut ib_gid,
+    change: fn(&D, &D::Qp, Gid) -> Result,
+) -> c_int {
+    // SAFETY: The QP is live.
+    let (data, driver) = (unsafe { QpSlot::<D>::get(qp) }, unsafe { driver::<D>(qp) });
+    // SAFETY: The GID is valid for reads, and each member of its union is 16 plain bytes.
+    let group = Gid(unsafe { gid.cast::<[u8; 16]>().read() });
+    errno(|| change(driver, &data.value, group))
+}
+
+/// # Safety
+///
+/// `qp` must be live.
+unsafe extern "C" fn attach_mcast<D: Driver>(qp: *mut ib_qp, gid: *mut ib_gid, _: u16) -> c_int {
+    // SAFETY: The QP is live, and `ib_attach_mcast` has just read the GID.
+    unsafe { change_group(qp, gid, D::attach_mcast) }
+}
+
+/// # Safety
+///
+/// `qp` must be live.
+unsafe extern "C" fn detach_mcast<D: Driver>(qp: *mut ib_qp, gid: *mut ib_gid, _: u16) -> c_int {
+    // SAFETY: The QP is live, and `ib_detach_mcast` has just read the GID.
+    unsafe { change_group(qp, gid, D::detach_mcast) }
+}
+
+/// # Safety
+///
+/// `qp` must be dying.
+unsafe extern "C" fn destroy_qp<D: Driver>(qp: *mut ib_qp, udata: *mut ib_udata) -> c_int {
+    // SAFETY: A dying QP is still live.
+    let data = unsafe { QpSlot::<D>::get(qp) };
+    // SAFETY: ib_core has passed the `udata` to this verb.
+    if unsafe { is_forced(udata) } {
+        D::disassociate_qp(&data.value);
+    }
+    data.connection.disconnect();
+    // SAFETY: The QP is dying, and its handler, which may call verbs on it, has now ended.
+    drop(unsafe { QpSlot::<D>::take(qp) });
+    0
+}

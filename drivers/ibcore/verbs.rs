@@ -1,0 +1,23 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The driver's side of the verbs: the [`Driver`] trait, and the arguments that it is given.
+
+mod address;
+mod cq;
+mod device;
+mod driver;
+mod mr;
+mod qp_attributes;
+mod srq;
+mod udata;
+
+pub use address::{AddressVector, AhAttr};
+pub use cq::{CqInit, DriverAttrs};
+pub(crate) use device::mtu_code;
+pub use device::{roce_mtu, Attribute, Capabilities, PortAttr, Protocol, Ticks};
+pub use driver::{Driver, QpInit};
+pub(crate) use mr::Description;
+pub use mr::{DmaBuf, UserBuffer};
+pub use qp_attributes::{QpAttributes, QpChange};
+pub use srq::{SrqAttributes, SrqInit};
+pub use udata::{Udata, User};

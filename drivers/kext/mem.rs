@@ -1,0 +1,12 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Memory that others may change at any moment, such as a process's buffers and the rings that it
+//! has mapped. Its bytes are copied, and the only references to it are to atomic words.
+
+mod deferred_vfree;
+mod shared;
+mod span;
+
+pub(crate) use deferred_vfree::DeferredVfree;
+pub use shared::SharedMemory;
+pub use span::{Sink, Source, Span};

@@ -1,0 +1,119 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A contiguous piece of memory that others may change. It can be used in any context.
+
+use core::marker::PhantomData;
+use kernel::sync::atomic::Atomic;
+
+/// Bytes that can be copied from, and to if `WRITE`.
+///
+/// # Invariants
+///
+/// For `'a`, the `len` bytes at `start` are mapped, are writable if `WRITE`, and are covered by no
+/// Rust reference other than to an atomic.
+///
+/// # Examples
+///
+/// ```
+/// use kext::mem::{SharedMemory, Sink};
+///
+/// # let _guard = kext::ModuleGuard::new(c"example")?;
+/// let memory = SharedMemory::new(64)?;
+/// let mut sink: Sink<'_> = memory.span(0, 6).ok_or(EINVAL)?;
+/// let rest = sink.take(4).fill(b"abcdefgh");
+/// assert_eq!(sink.fill(rest), b"gh");
+/// assert_eq!(memory.read(0), Some(*b"abcdef\0\0"));
+/// # Ok::<(), Error>(())
+/// ```
+pub struct Span<'a, const WRITE: bool> {
+    start: *mut u8,
+    len: usize,
+    memory: PhantomData<&'a ()>,
+}
+
+/// A span to copy from.
+pub type Source<'a> = Span<'a, false>;
+
+/// A span to copy to.
+pub type Sink<'a> = Span<'a, true>;
+
+impl<const WRITE: bool> Span<'_, WRITE> {
+    /// Wraps the `len` bytes at `start`.
+    ///
+    /// # Safety
+    ///
+    /// For the span's lifetime, those bytes must be mapped, be writable if `WRITE`, and be covered
+    /// by no Rust reference other than to an atomic.
+    #[inline]
+    pub unsafe fn new(start: *mut u8, len: usize) -> Self {
+        // INVARIANT: The caller guarantees it.
+        Self {
+            start,
+            len,
+            memory: PhantomData,
+        }
+    }
+
+    /// The number of bytes.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether there are no bytes.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// Splits off the first `len` bytes, or all if there are fewer.
+    #[inline]
+    pub fn take(&mut self, len: usize) -> Self {
+        let len = len.min(self.len);
+        let front = Self { len, ..*self };
+        self.start = self.start.wrapping_add(len);
+        self.len = self.len.wrapping_sub(len);
+        front
+    }
+
+    /// Copies all the bytes to `to`.
+    ///
+    /// # Safety
+    ///
+    /// `to` must be valid for writing `self.len()` bytes, and not overlap the span.
+    #[inline]
+    pub unsafe fn copy_to(&self, to: *mut u8) {
+        // SAFETY: The span is readable by its invariant, and the caller vouches for `to`. Under the
+        // kernel's memory model, a race with C's `memcpy` only makes the bytes unpredictable.
+        unsafe { kernel::bindings::memcpy(to.cast(), self.start.cast(), self.len) };
+    }
+}
+
+impl<'a> Sink<'a> {
+    /// Copies in as much of `data` as fits, and returns the rest.
+    #[inline]
+    pub fn fill<'d>(mut self, data: &'d [u8]) -> &'d [u8] {
+        let to = self.take(data.len());
+        // SAFETY: `to` is writable and no longer than `data`, which as a reference cannot overlap
+        // it. Under the kernel's memory model, a race only makes the bytes unpredictable.
+        unsafe { kernel::bindings::memcpy(to.start.cast(), data.as_ptr().cast(), to.len) };
+        data.get(to.len..).unwrap_or_default()
+    }
+
+    /// Copies in as much of `source` as fits.
+    #[inline]
+    pub fn copy_from<const WRITE: bool>(self, source: &Span<'_, WRITE>) {
+        let len = self.len.min(source.len);
+        // SAFETY: Both spans have `len` bytes, this one is writable, and `memmove` lets them overlap.
+        unsafe { kernel::bindings::memmove(self.start.cast(), source.start.cast(), len) };
+    }
+
+    /// The span as one atomic word, if it is eight aligned bytes.
+    #[inline]
+    pub fn as_atomic(&self) -> Option<&'a Atomic<u64>> {
+        let word = self.start.cast::<u64>();
+        // SAFETY: The word is aligned and writable for `'a`, and Rust reaches it only atomically
+        // or through `memcpy`.
+        (self.len == 8 && word.is_aligned()).then(|| unsafe { Atomic::from_ptr(word) })
+    }
+}

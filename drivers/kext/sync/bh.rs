@@ -1,0 +1,113 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Proof that bottom halves are off, and a lock that asks for it.
+
+use crate::{bindings, system};
+use kernel::prelude::*;
+use kernel::sync::{SpinLock, SpinLockGuard};
+use kernel::types::NotThreadSafe;
+
+/// Proof that the CPU is in softirq or has bottom halves off. Its holder must not sleep, and holds
+/// off RCU grace periods.
+///
+/// # Invariants
+///
+/// Bottom halves are off on this CPU for as long as the value lives.
+///
+/// # Examples
+///
+/// ```
+/// use kext::sync::{Bh, SpinLockBh};
+///
+/// let count = KBox::pin_init(SpinLockBh::new(kernel::new_spinlock!(0)), GFP_KERNEL)?;
+/// let bh = Bh::disable();
+/// *count.lock(&bh) += 1;
+/// assert_eq!(*count.lock(&bh), 1);
+/// # Ok::<(), Error>(())
+/// ```
+pub struct Bh(NotThreadSafe);
+
+impl Bh {
+    /// Turns bottom halves off. Interrupts must be on.
+    #[inline]
+    pub fn disable() -> BhGuard {
+        // SAFETY: The guard makes the matching call, on this CPU since it is not `Send`.
+        unsafe { bindings::shim_local_bh_disable() };
+        // INVARIANT: They stay off until the guard is dropped.
+        BhGuard(Self(NotThreadSafe))
+    }
+
+    /// Turns bottom halves off, unless interrupts are off or being served.
+    #[inline]
+    pub fn try_disable() -> Option<BhGuard> {
+        (!system::in_irq_or_irqs_off()).then(Self::disable)
+    }
+
+    /// The CPU that this is on.
+    #[inline]
+    pub fn cpu(&self) -> u32 {
+        system::current_cpu()
+    }
+
+    /// Makes the proof in a callback that the kernel calls with bottom halves off.
+    ///
+    /// # Safety
+    ///
+    /// Bottom halves must be off for as long as the result lives.
+    #[inline]
+    pub unsafe fn assume() -> Self {
+        // INVARIANT: The caller guarantees it.
+        Self(NotThreadSafe)
+    }
+}
+
+/// Keeps bottom halves off. Those that were raised meanwhile run when it is dropped.
+///
+/// # Invariants
+///
+/// It stands for one call of `local_bh_disable` on this CPU.
+#[must_use]
+pub struct BhGuard(Bh);
+
+impl core::ops::Deref for BhGuard {
+    type Target = Bh;
+
+    #[inline]
+    fn deref(&self) -> &Bh {
+        &self.0
+    }
+}
+
+impl Drop for BhGuard {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: By the invariant, this undoes a call that was made on this CPU.
+        unsafe { bindings::shim_local_bh_enable() };
+    }
+}
+
+/// A spinlock that is shared with softirq.
+#[pin_data]
+pub struct SpinLockBh<T> {
+    #[pin]
+    lock: SpinLock<T>,
+}
+
+impl<T> SpinLockBh<T> {
+    /// Wraps what `new_spinlock!` makes, so that each caller has its own lock class.
+    pub fn new(lock: impl PinInit<SpinLock<T>>) -> impl PinInit<Self> {
+        pin_init!(Self { lock <- lock })
+    }
+
+    /// Takes the lock.
+    #[inline]
+    pub fn lock<'a>(&'a self, _: &'a Bh) -> SpinLockGuard<'a, T> {
+        self.lock.lock()
+    }
+
+    /// Takes the lock if it is free.
+    #[inline]
+    pub fn try_lock<'a>(&'a self, _: &'a Bh) -> Option<SpinLockGuard<'a, T>> {
+        self.lock.try_lock()
+    }
+}

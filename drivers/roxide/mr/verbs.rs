@@ -1,0 +1,192 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The verbs of memory regions and windows.
+
+use super::bounds::Bounds;
+use super::keys::{insert, FastRegion, Keys, FAST_INDICES, REGION_INDICES, WINDOW_INDICES};
+use super::paging;
+use super::region::{Backing, MrEntry, Region};
+use super::window::Window;
+use crate::pd::Pd;
+use crate::port::{log::complain, Port};
+use crate::quota::Charge;
+use ibcore::umem::{FastReg, ImportError, Prefetch};
+use ibcore::verbs::{DmaBuf, UserBuffer};
+use kernel::prelude::*;
+use kernel::sync::Arc;
+use kext::sync::Bh;
+use roce::{Access, Key};
+
+pub(crate) struct Mr {
+    pub(crate) key: Key,
+    /// None for a kernel consumer's region, whose pages `ibcore` looks after.
+    region: Option<Arc<Region>>,
+    keys: Arc<Keys>,
+    _charge: Charge,
+}
+
+impl Mr {
+    pub(crate) fn register(
+        keys: &Arc<Keys>,
+        charge: Charge,
+        pd: &Pd,
+        buffer: &UserBuffer,
+    ) -> Result<Self> {
+        Self::of_process(keys, charge, pd, buffer, Backing::new(buffer)?)
+    }
+
+    pub(crate) fn import(
+        keys: &Arc<Keys>,
+        charge: Charge,
+        pd: &Pd,
+        dma_buf: &DmaBuf,
+        part: &UserBuffer,
+        port: &Port,
+    ) -> Result<Self> {
+        let why = match dma_buf.import(part) {
+            Ok(memory) => {
+                return Self::of_process(keys, charge, pd, part, Backing::Imported(memory))
+            }
+            Err(ImportError::Other(error)) => return Err(error),
+            Err(ImportError::NoMapping) => "its exporter offers no mapping",
+            Err(ImportError::IoMemory) => "it is I/O memory",
+        };
+        complain!(
+            port,
+            DmaBuf,
+            "refused a dma-buf that the CPU cannot map: {why}"
+        );
+        Err(EOPNOTSUPP)
+    }
+
+    fn of_process(
+        keys: &Arc<Keys>,
+        charge: Charge,
+        pd: &Pd,
+        buffer: &UserBuffer,
+        backing: Backing,
+    ) -> Result<Self> {
+        let (region, key) = insert(&keys.regions, REGION_INDICES, |key| {
+            Region::new(MrEntry::new(key, pd.domain, buffer, backing))
+        })?;
+        Ok(Self {
+            key,
+            region: Some(region),
+            keys: keys.clone(),
+            _charge: charge,
+        })
+    }
+
+    pub(crate) fn allocate(
+        keys: &Arc<Keys>,
+        charge: Charge,
+        pd: &Pd,
+        pages: Arc<FastReg>,
+    ) -> Result<Self> {
+        let region = Arc::new(
+            FastRegion {
+                domain: pd.domain,
+                pages,
+            },
+            GFP_KERNEL_ACCOUNT,
+        )?;
+        let (_, key) = insert(&keys.fast_regions, FAST_INDICES, |_| Ok(region))?;
+        Ok(Self {
+            key,
+            region: None,
+            keys: keys.clone(),
+            _charge: charge,
+        })
+    }
+
+    pub(crate) fn reregister(&self, pd: &Pd, buffer: &UserBuffer, moved: bool) -> Result {
+        let region = self.region.as_ref().ok_or(EOPNOTSUPP)?;
+        let old = (region.entry.read(&Bh::disable()).ok_or(EINVAL)?).access;
+        let new = Access(buffer.access().0);
+        // Pages that were pinned for reading may be shared with a file or another process.
+        let needs_backing = moved
+            || old.allows(Access::ON_DEMAND) != new.allows(Access::ON_DEMAND)
+            || (new.writes() && !old.writes());
+        let backing = needs_backing.then(|| Backing::new(buffer)).transpose()?;
+
+        let mut entry = region.close()?;
+        (entry.domain, entry.access) = (pd.domain, new);
+        entry.bounds = Bounds::new(buffer.iova(), buffer.size(), new);
+        if let Some(backing) = backing {
+            entry.backing = backing;
+        }
+        region.reopen(entry);
+        Ok(())
+    }
+
+    /// Fails with `EBUSY` if a window is bound to it.
+    pub(crate) fn deregister(&self) -> Result {
+        match &self.region {
+            Some(region) => {
+                // Releasing the pages sleeps, so it is done here and not with the last reference.
+                drop(region.close()?);
+                self.keys.regions.remove(self.key.index());
+            }
+            None => self.keys.fast_regions.remove(self.key.index()),
+        }
+        Ok(())
+    }
+}
+
+/// Pages in a range of the on-demand region that `key` names.
+pub(crate) fn prefetch(
+    keys: &Keys,
+    pd: &Pd,
+    key: Key,
+    address: u64,
+    length: u32,
+    purpose: Prefetch,
+) -> Result {
+    let (memory, offset) = {
+        let bh = Bh::disable();
+        let entry = (keys.regions.get(key.index(), &bh))
+            .and_then(|region| region.entry.read(&bh))
+            .filter(|entry| entry.key == key && entry.domain == pd.domain)
+            .ok_or(EFAULT)?;
+        let Backing::OnDemand(memory) = &entry.backing else {
+            return Err(EINVAL);
+        };
+        let allowed = purpose != Prefetch::Write || entry.access.allows(Access::LOCAL_WRITE);
+        let offset = entry
+            .bounds
+            .offset_of(address, length.into())
+            .filter(|_| allowed);
+        offset
+            .map(|offset| (memory.clone(), offset))
+            .ok_or(EFAULT)?
+    };
+    paging::prefetch(&memory, offset as usize, length as usize, purpose)
+}
+
+pub(crate) struct Mw {
+    /// The key that it was made with.
+    pub(crate) key: Key,
+    window: Arc<Window>,
+    keys: Arc<Keys>,
+    _charge: Charge,
+}
+
+impl Mw {
+    pub(crate) fn new(keys: &Arc<Keys>, charge: Charge, pd: &Pd, is_type_2: bool) -> Result<Self> {
+        let make = |key| Window::new(key, pd.domain, is_type_2);
+        let (window, key) = insert(&keys.windows, WINDOW_INDICES, make)?;
+        Ok(Self {
+            key,
+            window,
+            keys: keys.clone(),
+            _charge: charge,
+        })
+    }
+}
+
+impl Drop for Mw {
+    fn drop(&mut self) {
+        self.window.deallocate();
+        self.keys.windows.remove(self.key.index());
+    }
+}

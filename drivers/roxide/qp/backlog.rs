@@ -1,0 +1,85 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Packets that wait for a QP's next pass: those from QPs of this device, and those that came while
+//! it was stalled on a page.
+
+use super::arrival::Arrival;
+use kernel::prelude::*;
+use kernel::sync::atomic::{Atomic, Relaxed};
+use kernel::sync::Arc;
+use kext::fifo::Fifo;
+use kext::sync::{Bh, SpinLockBh};
+
+/// The most buffers that one backlog holds.
+const MAX_BUFFERS: usize = 512;
+
+/// The buffers that all of a device's backlogs hold, since each can keep 64 KiB that no cgroup is
+/// charged for. An empty backlog takes a buffer regardless, so that no QP can stop another.
+const MAX_DEVICE_BUFFERS: usize = 1024;
+
+/// Every QP that has a backlog writes this, so it has a cache line to itself.
+#[repr(align(64))]
+struct Count(Atomic<usize>);
+
+/// How many buffers the backlogs of one device hold.
+pub(super) struct BacklogQuota(Arc<Count>);
+
+impl BacklogQuota {
+    pub(super) fn new() -> Result<Self> {
+        Ok(Self(Arc::new(Count(Atomic::new(0)), GFP_KERNEL)?))
+    }
+}
+
+/// Keeps one buffer counted.
+struct Charge(Arc<Count>);
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        self.0 .0.fetch_sub(1, Relaxed);
+    }
+}
+
+#[pin_data]
+pub(super) struct RxBacklog {
+    #[pin]
+    arrivals: SpinLockBh<Fifo<(Arrival, Charge)>>,
+    is_pending: Atomic<bool>,
+}
+
+impl RxBacklog {
+    pub(super) fn new() -> impl PinInit<Self> {
+        pin_init!(Self {
+            arrivals <- SpinLockBh::new(kernel::new_spinlock!(Fifo::new(), "RxBacklog::arrivals")),
+            is_pending: Atomic::new(false),
+        })
+    }
+
+    #[inline]
+    pub(super) fn is_pending(&self) -> bool {
+        self.is_pending.load(Relaxed)
+    }
+
+    /// Adds an arrival, and says whether there was room.
+    pub(super) fn post(&self, arrival: Arrival, quota: &BacklogQuota, bh: &Bh) -> bool {
+        let (waiting, charge) = (quota.0 .0.fetch_add(1, Relaxed), Charge(quota.0.clone()));
+        let mut arrivals = self.arrivals.lock(bh);
+        self.is_pending.store(true, Relaxed);
+        (arrivals.is_empty() || waiting < MAX_DEVICE_BUFFERS)
+            && arrivals.make_room(MAX_BUFFERS)
+            && arrivals.push((arrival, charge)).is_ok()
+    }
+
+    #[inline]
+    pub(super) fn take(&self, bh: &Bh) -> Option<Arrival> {
+        if !self.is_pending() {
+            return None;
+        }
+        let mut arrivals = self.arrivals.lock(bh);
+        self.is_pending.store(arrivals.len() > 1, Relaxed);
+        arrivals.pop().map(|(arrival, _)| arrival)
+    }
+
+    pub(super) fn clear(&self, bh: &Bh) {
+        *self.arrivals.lock(bh) = Fifo::new();
+    }
+}

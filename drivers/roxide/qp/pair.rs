@@ -1,0 +1,150 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What a QP is made of, and the table that leads to it from its number.
+
+use super::arrival::Arrival;
+use super::backlog::{BacklogQuota, RxBacklog};
+use super::tx_path::TxPath;
+use crate::abi::ring::QP_STATE;
+use crate::ah::Destination;
+use crate::cq::CompletionQueue;
+use crate::mr::{Keys, Paging};
+use crate::pd::Domain;
+use crate::port::Port;
+use crate::quota::Serial;
+use crate::srq::SharedQueue;
+use crate::wq::{Receive, ReceiveQueue, SendQueue};
+use ibcore::notifier::Notifier;
+use ibcore::types::QpState;
+use ibcore::wq::QpCaps;
+use kernel::prelude::*;
+use kernel::sync::atomic::{Atomic, Relaxed};
+use kernel::sync::Arc;
+use kext::sync::{Bh, Local, Softirq, SpinLockBh, Table, Timer, Work};
+use roce::doorbell::Coalescer;
+use roce::wire::Transport;
+use roce::{Instant, Qpn, Reply, State};
+
+/// The QPs of a device, and all else that they reach by a number or a key.
+#[pin_data]
+pub(crate) struct QpTable {
+    #[pin]
+    pub(super) by_number: Table<QueuePair>,
+    pub(super) port: Arc<Port>,
+    pub(super) keys: Arc<Keys>,
+    pub(crate) destinations: Arc<Table<Destination>>,
+    pub(super) backlog_quota: BacklogQuota,
+}
+
+impl QpTable {
+    pub(crate) fn new(port: Arc<Port>, keys: Arc<Keys>) -> Result<Arc<Self>> {
+        let table = try_pin_init!(Self {
+            by_number <- Table::new(),
+            port,
+            keys,
+            destinations: Arc::pin_init(Table::new(), GFP_KERNEL)?,
+            backlog_quota: BacklogQuota::new()?,
+        });
+        Arc::pin_init(table, GFP_KERNEL)
+    }
+
+    #[inline]
+    pub(crate) fn get<'a>(&'a self, number: Qpn, bh: &'a Bh) -> Option<&'a QueuePair> {
+        self.by_number.get(number.get(), bh).map(|qp| &**qp)
+    }
+}
+
+pub(super) enum Receives {
+    Own(ReceiveQueue),
+    Shared(Arc<SharedQueue>),
+}
+
+/// What the transport acts on.
+pub(super) struct Resources {
+    pub(super) sends: SendQueue,
+    pub(super) receives: Receives,
+    pub(super) receive: Receive,
+    pub(super) tx: TxPath,
+    pub(super) paging: Paging,
+    pub(super) coalescer: Coalescer,
+    /// Whether the latest request to finish left no completion.
+    pub(super) finished_unseen: bool,
+    /// Whether a completion has been lost to a full CQ.
+    pub(super) overflowed: bool,
+}
+
+impl Resources {
+    pub(super) fn own_receives(&mut self) -> Option<&mut ReceiveQueue> {
+        match &mut self.receives {
+            Receives::Own(queue) => Some(queue),
+            Receives::Shared(_) => None,
+        }
+    }
+}
+
+pub(super) struct Inner {
+    pub(super) engine: roce::Qp<KVec<Reply>>,
+    pub(super) resources: Resources,
+    /// An arrival that waits for a page, ahead of those in the backlog.
+    pub(super) stalled: Option<KBox<Arrival>>,
+    /// When the timer will fire. It is left to fire early when the deadline moves later.
+    pub(super) alarm: Option<Instant>,
+    pub(super) max_dest_rd_atomic: u8,
+}
+
+/// The part of a QP that packets reach. It just fits in 1 KiB: `make bench FILTER=memory` shows if not.
+#[pin_data]
+pub(crate) struct QueuePair {
+    #[pin]
+    pub(super) inner: SpinLockBh<Inner>,
+    #[pin]
+    pub(super) backlog: RxBacklog,
+    #[pin]
+    pub(super) timer: Timer<Self>,
+    #[pin]
+    pub(super) work: Work<Self, Local>,
+    /// Makes a pass on the CPU that its requests must leave from.
+    #[pin]
+    pub(super) tx_work: Work<Self, Softirq>,
+    /// If the send ring is watched: its producer index, as of the latest pass.
+    pub(super) answered: Option<Atomic<u32>>,
+    /// When the latest doorbell that was not held returned.
+    pub(super) returned: Atomic<u64>,
+    /// A copy of the engine's state, for verbs that cannot take the lock.
+    pub(super) state: Atomic<u32>,
+    pub(super) table: Arc<QpTable>,
+    pub(super) send_cq: Arc<CompletionQueue>,
+    pub(super) receive_cq: Arc<CompletionQueue>,
+    pub(super) notifier: Arc<Notifier>,
+    pub(super) domain: Domain,
+    pub(super) serial: Serial,
+    pub(crate) number: Qpn,
+    pub(super) transport: Transport,
+    pub(super) caps: QpCaps,
+    pub(super) signal_all: bool,
+}
+
+impl QueuePair {
+    /// The state as of the latest pass. It needs no lock.
+    pub(crate) fn state(&self) -> QpState {
+        QpState(self.state.load(Relaxed))
+    }
+
+    #[inline]
+    pub(super) fn port(&self) -> &Port {
+        &self.table.port
+    }
+
+    /// Shows a new state to those who post without the lock.
+    pub(super) fn publish(&self, resources: &mut Resources, state: State) {
+        self.state.store(state as u32, Relaxed);
+        if let Some(ring) = resources.sends.ring() {
+            ring.publish(QP_STATE, state as u32);
+        }
+        if let Some(ring) = resources.own_receives().and_then(ReceiveQueue::ring) {
+            ring.publish(QP_STATE, state as u32);
+        }
+        // Pairs with the barrier between posting a receive and reading the state.
+        kernel::sync::barrier::smp_mb(kernel::sync::barrier::Full);
+    }
+}

@@ -1,0 +1,98 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Makes a link type known to the kernel, and passes ib_core's calls to the registry.
+
+use crate::driver::LinkDriver;
+use crate::registry::Registry;
+use core::ptr;
+use kernel::error::from_result;
+use kernel::prelude::*;
+use kernel::sync::atomic::{Acquire, Atomic, Full, Release};
+use kernel::sync::Arc;
+use kext::bindings;
+use kext::net::{NetDev, NetDevNotifier, PernetSubsys};
+use kext::sync::{RunningWork, Work};
+use kext::ModuleGuard;
+
+/// The module's one `Registry`. Neither callback is given a pointer that could lead to it.
+static REGISTRY: Atomic<*const c_void> = Atomic::new(ptr::null());
+
+/// # Safety
+///
+/// The caller must be a callback that a `Registration<D>` has set up, and waits for.
+unsafe fn registry<'a, D: LinkDriver>() -> &'a Registry<D> {
+    // SAFETY: That registration set the pointer to its registry, and has yet to clear it.
+    unsafe { &*REGISTRY.load(Acquire).cast() }
+}
+
+/// Offers `rdma link add ... type D::LINK_TYPE`. Dropping it removes every link, and waits until
+/// the kernel has no call left to make into the module. A module can have only one, and it holds the
+/// module's [`ModuleGuard`].
+///
+/// # Invariants
+///
+/// The link type is registered, and [`REGISTRY`] points to the owner of `reaper`.
+pub struct Registration<D: LinkDriver> {
+    _netdevs: NetDevNotifier<Registry<D>>,
+    _namespaces: PernetSubsys<Registry<D>>,
+    reaper: RunningWork<Registry<D>>,
+    _guard: ModuleGuard,
+}
+
+impl<D: LinkDriver> Registration<D> {
+    /// Registers the link type.
+    pub fn new() -> Result<Self> {
+        let guard = ModuleGuard::new(D::LINK_TYPE)?;
+        let ops = bindings::rdma_link_ops {
+            type_: D::LINK_TYPE.as_char_ptr(),
+            newlink: Some(newlink::<D>),
+            ..Default::default()
+        };
+        let registry = Arc::pin_init(Registry::new(ops, dealloc_driver::<D>), GFP_KERNEL)?;
+        let reaper = Work::start(&registry)?;
+        let namespaces = PernetSubsys::register(registry.clone())?;
+        let netdevs = NetDevNotifier::register(registry.clone())?;
+        (REGISTRY.cmpxchg(ptr::null(), Arc::as_ptr(&registry).cast(), Full)).map_err(|_| EBUSY)?;
+        // SAFETY: The operations are pinned in the registry, and `drop` unregisters them.
+        unsafe { bindings::rdma_link_register(registry.ops.get()) };
+        Ok(Self {
+            _netdevs: netdevs,
+            _namespaces: namespaces,
+            reaper,
+            _guard: guard,
+        })
+    }
+}
+
+impl<D: LinkDriver> Drop for Registration<D> {
+    fn drop(&mut self) {
+        let registry = self.reaper.owner();
+        // SAFETY: By the type invariant they are registered. The call waits for each `newlink`.
+        unsafe { bindings::rdma_link_unregister(registry.ops.get()) };
+        registry.remove_all(None);
+        REGISTRY.store(ptr::null(), Release);
+    }
+}
+
+/// # Safety
+///
+/// Only ib_core may call this, for the link type of a `Registration<D>`.
+unsafe extern "C" fn newlink<D: LinkDriver>(
+    name: *const c_char,
+    netdev: *mut bindings::net_device,
+) -> c_int {
+    // SAFETY: `nldev_newlink` passes a string on its stack.
+    let name = unsafe { CStr::from_char_ptr(name) };
+    // SAFETY: `nldev_newlink` holds a reference to the netdev during the call.
+    let netdev = unsafe { NetDev::hold(netdev) };
+    // SAFETY: `rdma_link_unregister` waits for this call.
+    from_result(|| unsafe { registry::<D>() }.add(name, netdev).map(|()| 0))
+}
+
+/// # Safety
+///
+/// Only ib_core may call this, for a device that the registry of a `Registration<D>` made.
+unsafe extern "C" fn dealloc_driver<D: LinkDriver>(device: *mut bindings::ib_device) {
+    // SAFETY: `remove_all` waits for this call.
+    unsafe { registry::<D>() }.release(device);
+}
