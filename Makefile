@@ -14,7 +14,8 @@ enter := virtme-config/enter.sh
 guest = env KERNEL='$(KERNEL)' COUNTED='$(COUNTED)' TIMEOUT='$(TIMEOUT)' NICS='$(NICS)' \
 	PROVIDER='$(PROVIDER)' virtme-config/vm.sh
 
-.PHONY: all modules guest-modules vm demo test test-host soak bench profile clean help
+.PHONY: all modules guest-modules vm demo test test-all test-host soak kselftest kselftest-install \
+	bench profile clean help
 .NOTPARALLEL:
 MAKEFLAGS += --no-print-directory
 
@@ -45,15 +46,26 @@ demo: guest-modules
 	@$(enter) make -s -C examples
 	@$(enter) $(guest) /roxide/scripts/demo.sh
 
-test:
+test test-all soak:
 	@$(enter) env KERNEL='$(if $(filter-out file,$(origin KERNEL)),$(KERNEL))' PROVIDER='$(PROVIDER)' \
-		JOBS='$(JOBS)' selftests/run.sh $(TESTS)
+		JOBS='$(JOBS)' SEED='$(SEED)' ONLY='$(value ONLY)' QUICK='$(QUICK)' REPEATS='$(REPEATS)' HOG='$(HOG)' \
+		selftests/run.sh $@ $(TESTS)
 
 test-host:
 	@$(enter) cargo test --locked --target-dir build/cargo
 
-soak:
-	@$(enter) env SEED='$(SEED)' JOBS='$(JOBS)' selftests/soak.sh $(TESTS)
+kselftest: NICS ?= 1
+kselftest: TIMEOUT ?= 10800
+kselftest: guest-modules
+	@$(enter) make -s -j"$$(nproc)" -C selftests install_tree INSTALL_PATH=/roxide/build/kselftest
+	@$(enter) $(guest) -c 'exec env "$$@"' env QUICK='$(QUICK)' \
+		/roxide/build/kselftest/run_kselftest.sh $(TESTS:%=--test roxide:%.sh)
+
+kselftest-install: INSTALL_PATH ?= build/kselftest
+kselftest-install: guest-modules
+	@mkdir -p '$(INSTALL_PATH)'
+	@$(enter) --work '$(INSTALL_PATH)' make -s -j"$$(nproc)" -C selftests install_tree INSTALL_PATH=/mnt/share
+	@echo 'roxide: $(INSTALL_PATH)/run_kselftest.sh runs the selftests' >&2
 
 bench: guest-modules
 	@$(enter) env FILTER='$(value FILTER)' PEERS='$(value PEERS)' MODES='$(MODES)' REPEATS='$(REPEATS)' \
@@ -74,7 +86,13 @@ help:
 	@echo 'make uninstall    remove them'
 	@echo 'make deb          build Debian packages of them in build/deb'
 	@echo 'make demo         move data between two namespaces in a virtual machine'
-	@echo 'make test         run the linters and every test; TESTS="name ..." picks some'
+	@echo 'make test         run the linters, the host tests and a quick form of the guest suites'
+	@echo '                  [TESTS="name ..."] [KERNEL=stock|debug] [PROVIDER=stock|roxide] [JOBS=n]'
+	@echo '                  [ONLY=regex] [QUICK=1] [REPEATS=n] [HOG=1]'
+	@echo 'make test-all     run every test in full, on the stock and the debug kernel'
+	@echo 'make kselftest    run the guest suites with the kselftest runner [TESTS="name ..."] [QUICK=1]'
+	@echo 'make kselftest-install'
+	@echo '                  install them, and run_kselftest.sh, in INSTALL_PATH=folder'
 	@echo 'make test-host    run only the tests that need no virtual machine'
 	@echo 'make test-install the long form of the tests of installation'
 	@echo 'make soak         the long form of the fault, teardown and fuzz tests'

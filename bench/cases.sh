@@ -13,7 +13,7 @@ source "$GUEST/lib/moderation.sh"
 source "$CHECKOUT/bench/loss.sh"
 
 # shellcheck disable=SC2034 # read by guest.sh
-SETTINGS=(jumbo standard one_device nvme steered steered_nvme lossy sizes memory regions)
+SETTINGS=(jumbo standard one_device nvme nvme_without_trials steered steered_nvme lossy sizes memory regions)
 
 set_up_veth() {
 	case $PEER in
@@ -80,6 +80,19 @@ cases_nvme() {
 	[[ $PEER =~ roxide|rxe ]] || return 0
 	measure nvme_randread_4k kIOPS small_reads
 	measure nvme_read_128k MiB/s fio_figure '.bw / 1024' --rw=read --bs=128k --io_size=32m
+	measure nvme_depth_1 kIOPS single_reads
+}
+
+set_up_nvme_without_trials() {
+	load roxide
+	switch_off trials
+	set_up_nvme
+}
+
+cases_nvme_without_trials() {
+	[[ $PEER == roxide ]] || return 0
+	measure nvme_4k_no_trials kIOPS small_reads
+	measure nvme_depth_1_no_trials kIOPS single_reads
 }
 
 set_up_steered() {
@@ -147,6 +160,10 @@ many_qps() {
 # A shorter run depends too much on where the scheduler first puts fio.
 small_reads() {
 	fio_figure '.iops / 1000' --rw=randread --bs=4k --io_size=32m
+}
+
+single_reads() {
+	fio_figure '.iops / 1000' --rw=randread --bs=4k --io_size=16m --iodepth=1
 }
 
 footprint() {

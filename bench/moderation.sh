@@ -28,7 +28,7 @@ kernel() {
 	for phase in light:1:20000:keep heavy:64:40000:keep light_again:1:20000:; do
 		IFS=: read -r name depth iterations keep <<<"$phase"
 		completions=$(counter rdma_a cq_completions) events=$(counter rdma_a cq_events) busy=$(busy_ns)
-		report=$(play a "depth=$depth" "iterations=$iterations" "$keep" "${@:2}")
+		report=$(kernel_pingpong a "depth=$depth" "iterations=$iterations" "$keep" "${@:2}")
 		echo "phase mode=$MODE consumer=kernel setting=$1 name=$name cpu_ns=$(($(busy_ns) - busy))" \
 			"completions=$(($(counter rdma_a cq_completions) - completions))" \
 			"events=$(($(counter rdma_a cq_events) - events)) $report"

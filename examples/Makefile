@@ -6,7 +6,7 @@ PROVIDER_DIR ?= ../build/provider
 
 CFLAGS := -O2 -g -Wall -Wextra -Werror -pthread
 CPPFLAGS := -D_GNU_SOURCE -I../drivers/provider/include
-LDLIBS := -L$(PROVIDER_DIR) -Wl,-rpath,$(abspath $(PROVIDER_DIR)) -lroxide -libverbs -lrdmacm
+LDLIBS := -L$(PROVIDER_DIR) -Wl,-rpath,'$$ORIGIN:$(abspath $(PROVIDER_DIR))' -lroxide -libverbs -lrdmacm
 
 programs := $(OUT)/remote_memory $(OUT)/latency_probe
 shared := $(addprefix $(OUT)/,connection.o by_socket.o by_cm.o memory.o post.o error.o)

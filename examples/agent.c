@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Running requests as a GPU would: a thread that only reads and writes memory plays its part. */
+/* Running requests as a GPU would: a thread that only reads and writes memory stands in for one. */
 #include <infiniband/roxidedv.h>
 #include <pthread.h>
 

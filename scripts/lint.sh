@@ -13,6 +13,13 @@ sources() {
 		-type f "$@" -print
 }
 
+# clippy_module KERNEL [MAKE-ARGUMENT...]: with the kernel's own lints, whose settings are in its source.
+clippy_module() {
+	virtme-config/kernel.sh "$1"
+	make -s -j"$(nproc)" KDIR="$CACHE/$1" BUILD="build/clippy-$1" CLIPPY=1 CLIPPY_CONF_DIR="$CACHE/linux" \
+		KRUSTFLAGS=-Dwarnings "${@:2}" modules
+}
+
 case ${1-} in
 rustfmt)
 	sources -name '*.rs' | xargs rustfmt --check
@@ -31,13 +38,25 @@ clippy-fuzz)
 	selftests/fuzz/run.sh lint
 	;;
 clippy-kernel)
-	# The kernel's own lints apply too.
-	virtme-config/kernel.sh debug
-	make -s -j"$(nproc)" KDIR="$CACHE/debug" BUILD=build/clippy CLIPPY=1 KRUSTFLAGS=-Dwarnings modules
+	clippy_module stock CC=x86_64-linux-gnu-gcc-14
+	;;
+clippy-debug)
+	# Some code is compiled only with that kernel's options.
+	clippy_module debug
 	;;
 panics)
 	virtme-config/modules.sh stock
 	scripts/panics.py build/stock/roxide.ko
+	;;
+layers)
+	roots=(drivers/provider/direct/roxidedv.rs)
+	for crate in kext ibcore softrdma roce roxide provider pingpong; do
+		roots+=("drivers/$crate/$crate.rs")
+	done
+	python3 -B scripts/imports_test.py --quiet
+	scripts/imports.py "${roots[@]}"
+	lines=$(find include-shim -name '*.[ch]' -exec cat {} + | wc -l)
+	((lines <= 550)) || die "include-shim has $lines lines of C, and may have 550"
 	;;
 shellcheck)
 	sources -name '*.sh' | xargs shellcheck -x .ci/run

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck shell=bash
-# Runs the jobs of `make test` or `make soak` side by side, and adds up their results.
+# Runs the jobs of run.sh side by side, and adds up their results.
 
 LOGS=$CHECKOUT/build/logs
 
@@ -35,6 +35,12 @@ start() {
 	) &
 }
 
+# Keeps a core busy until this script ends. It is not a job, so it takes no lane.
+start_hog() {
+	while kill -0 $$; do :; done &>/dev/null &
+	disown
+}
+
 # once NAME COMMAND...: for what several jobs need. The first to ask does it.
 once() {
 	local marker=$LOGS/$1.done
@@ -56,20 +62,21 @@ show_failures() {
 }
 
 # Waits for every job, and adds up the totals that each has printed. A job that
-# fails with no failure among them, as when a kernel reports a bug, is one more.
+# fails with no failure among them, as when a kernel reports a bug, is one more,
+# and so is one that prints no totals.
 summarise() {
 	local totals='^(test result: [a-zA-Z]+\. )?([0-9]+) passed[,;] ([0-9]+) failed[,;] ([0-9]+) (skipped|ignored)'
-	local passed=0 failed=0 skipped=0 before log name line status seconds
+	local passed=0 failed=0 skipped=0 before counted log name line status seconds
 
 	wait
 	for log in "$LOGS"/*.log; do
-		name=$(basename "$log" .log) before=$failed
+		name=$(basename "$log" .log) before=$failed counted=0
 		read -r status seconds <"$LOGS/$name.status"
 		while IFS= read -r line; do
 			[[ $line =~ $totals ]] || continue
-			((passed += BASH_REMATCH[2], failed += BASH_REMATCH[3], skipped += BASH_REMATCH[4], 1))
+			((passed += BASH_REMATCH[2], failed += BASH_REMATCH[3], skipped += BASH_REMATCH[4], counted = 1))
 		done <"$log"
-		((status == 0 || failed > before || ++failed))
+		((status == 0 && counted || failed > before || ++failed))
 		if ((failed > before)); then
 			echo "$name FAILED after $seconds s; see build/logs/$name.log"
 			show_failures "$log"

@@ -28,24 +28,14 @@ unpack() {
 	tar -C "$SOURCE" --strip-components=1 -xf "/usr/src/linux-source-$KERNEL_SERIES.tar.xz"
 }
 
-# Debian's headers lack the `kernel` crate's metadata. Built again from the same
-# source, configuration and compilers, its symbols match the binary kernel's.
 prepare_stock() {
-	local headers=/usr/src/linux-headers-$RELEASE
-	local flags=(CC=x86_64-linux-gnu-gcc-14 KERNELRELEASE="$RELEASE")
-
-	mkdir -p "$BUILD"
-	cp "$headers/.config" "$BUILD"
-	kmake "${flags[@]}" olddefconfig
-	diff <(grep ^CONFIG_ "$headers/.config" | grep -v _VERSION) <(grep ^CONFIG_ "$BUILD/.config" | grep -v _VERSION) ||
-		die "these tools do not reproduce Debian's kernel configuration"
-	kmake "${flags[@]}" modules_prepare
-	cp "$headers/Module.symvers" "$BUILD"
+	# Debian's headers lack the `kernel` crate's metadata.
+	KSOURCE=$SOURCE "$CHECKOUT/packaging/rust-metadata.sh" "/usr/src/linux-headers-$RELEASE" "$BUILD"
 
 	# Debian leaves out siw, which the benchmarks compare against.
 	rm -rf "$BUILD/siw"
 	cp -r "$SOURCE/drivers/infiniband/sw/siw" "$BUILD/siw"
-	make -C "$BUILD" -j"$(nproc)" "${flags[@]}" M="$BUILD/siw" CONFIG_RDMA_SIW=m modules
+	make -C "$BUILD" -j"$(nproc)" M="$BUILD/siw" CONFIG_RDMA_SIW=m modules
 	install -D -t "/lib/modules/$RELEASE/updates" "$BUILD/siw/siw.ko"
 }
 
@@ -70,6 +60,6 @@ build_debug() {
 tools=$({ echo "$RELEASE"; rustc --version; gcc-14 --version; bindgen --version; } | digest -)
 step source "$tools" "unpacking Linux $RELEASE (about 1 minute)" unpack
 case $1 in
-stock) step stock "$tools" "preparing the stock kernel's tree (about 5 minutes)" prepare_stock ;;
+stock) step stock "$tools" "preparing the stock kernel's tree (about 3 minutes)" prepare_stock ;;
 debug) step debug "$tools $(digest "$FRAGMENT" - <<<"$UNCHECKED")" "building the debug kernel (about 20 minutes on two cores)" build_debug ;;
 esac

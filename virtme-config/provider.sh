@@ -23,5 +23,5 @@ drivers/provider/build.sh "$SOURCE" "$OUTPUT"
 
 RDMA_CORE_BINDINGS=$OUTPUT/bindings.rs cargo rustc --quiet --locked --profile provider \
 	--package roxide-provider --example loopback -- \
-	-C opt-level=0 -L "$OUTPUT" -l roxide -C "link-arg=-Wl,-rpath,$OUTPUT"
+	-C opt-level=0 -L "$OUTPUT" -l roxide -C "link-arg=-Wl,-rpath,\$ORIGIN"
 cp -u "$CARGO_TARGET_DIR/provider/examples/loopback" "$OUTPUT"

@@ -68,10 +68,11 @@ if [[ $PROVIDER == roxide ]]; then
 	trap 'umount --lazy "$drivers"; rm -rf "$scratch"' EXIT
 	virtme+=(--kopt PROVIDER=roxide)
 fi
+[[ $KERNEL != debug ]] || virtme+=(--kopt kunit.enable=1 --kopt kunit.autorun=1)
 [[ $NICS != 1 ]] || virtme+=(--net loop)
 if [[ $COUNTED == 1 ]]; then
 	# With ERMS, a copy would count as one instruction a byte.
-	virtme+=(--cpus 1 --disable-kvm)
+	virtme+=(--cpus 1 --disable-kvm --kopt COUNTED=1)
 	qemu+=(-cpu 'max,-erms,-fsrm' -icount 'shift=0,sleep=off')
 elif kvm_works; then
 	virtme+=(--cpus 2)
@@ -104,7 +105,7 @@ if grep -aqE "$REPORTS" "$scratch/kernel.log"; then
 	die "the kernel reported a bug; its log is $KERNEL_LOG"
 fi
 case $status in
-0) ;;
+0) grep -aq 'Linux version' "$scratch/kernel.log" || die "the kernel's log was not captured, so a bug could have gone unseen" ;;
 124 | 137) die "the script failed with status $status, or did not finish in TIMEOUT=$TIMEOUT seconds" ;;
 *) echo "roxide: the script failed with status $status" >&2 && exit "$status" ;;
 esac

@@ -103,12 +103,13 @@ works_in_exclusive_mode() {
 }
 
 begin
+needs ibv_rc_pingpong jq rping
 check "exclusive namespace mode" works_in_exclusive_mode
-check "GID 0, the IPv6 link-local address" uses_link_local
+full check "GID 0, the IPv6 link-local address" uses_link_local
 check "a routed hop between two subnets" crosses_a_router
-check "a route lost under traffic is logged" logs_a_lost_route
+full check "a route lost under traffic is logged" logs_a_lost_route
 check "an IPv4 address added and removed" follows_address 4 192.0.2.9/24
-check "an IPv6 address added and removed" follows_address 6 2001:db8::9/64
-check "a renamed netdev keeps its link" follows_rename
-check "a netdev moved to another namespace can be linked there" follows_move
+full check "an IPv6 address added and removed" follows_address 6 2001:db8::9/64
+full check "a renamed netdev keeps its link" follows_rename
+full check "a netdev moved to another namespace can be linked there" follows_move
 finish

@@ -63,6 +63,7 @@ steps_under() {
 
 # nvme_with_dim on|off
 nvme_with_dim() {
+	needs_nvme
 	nvme_wire "$DRIVER"
 	rdma dev set rdma_initiator adaptive-moderation "$1"
 	nvme_fast_disk
@@ -70,17 +71,30 @@ nvme_with_dim() {
 	defer sh -c "echo 0 >$TRACING/events/rdma_core/cq_modify/enable"
 }
 
+# Prints a log for fio of reads whose rate rises by a third in every 16, which is one of
+# DIM's samples. ib_core's first periods are shorter than the time between two completions,
+# so stepping to them changes nothing, and under a steady load only noise would move DIM.
+rising_load() {
+	awk -v disk="$(nvme_disk)" 'BEGIN {
+		print "fio version 3 iolog\n0", disk, "add\n0", disk, "open"
+		for (gap = 2000; gap > 110; gap *= 0.98)
+			print int(time += gap), disk, "read 0 4096"
+		print int(time), disk, "close"
+	}'
+}
+
 kernel_cq_follows_the_load() {
-	local heavy light peak last
+	local rising steady peak last
 
 	nvme_with_dim on
-	steps_under --iodepth=1 --io_size=2m >/dev/null
-	heavy=$(steps_under --iodepth=64 --io_size=32m)
-	light=$(steps_under --iodepth=1 --io_size=8m)
-	echo "heavy:" "${heavy//$'\n'/ }"
-	echo "light:" "${light//$'\n'/ }"
-	peak=$(sort -n <<<"$heavy" | tail -n 1)
-	last=$(tail -n 1 <<<"${light:-$heavy}")
+	singly
+	rising_load >"$SCRATCH/rising"
+	rising=$(steps_under --iodepth=1 --read_iolog="$SCRATCH/rising")
+	steady=$(steps_under --iodepth=1 --io_size=2m)
+	echo "rising:" "${rising//$'\n'/ }"
+	echo "steady:" "${steady//$'\n'/ }"
+	peak=$(sort -n <<<"$rising" | tail -n 1)
+	last=$(tail -n 1 <<<"${steady:-$rising}")
 	at_least "$peak" 10 # the fourth level
 	((last < peak)) || fail "DIM stayed at $last"
 }
@@ -92,14 +106,15 @@ kernel_cq_is_left_alone() {
 
 begin
 [[ $DRIVER != rxe ]] || skip_suite "rxe has no moderation"
+needs_counted_mode
 two_hosts "$DRIVER" "$DRIVER"
 singly
 check "a user CQ's profile climbs under load and falls afterwards" user_cq_follows_the_load
 check "user CQs are left alone by default" user_cq_is_left_alone
-check "modify_cq takes a user CQ out of DIM" explicit_setting_wins
+full check "modify_cq takes a user CQ out of DIM" explicit_setting_wins
 check "a user CQ that goes quiet drops its profile" quiet_cq_starts_again
-check "an unmodified ib_send_bw -e gets DIM" unmodified_program_gets_dim
+full check "an unmodified ib_send_bw -e gets DIM" unmodified_program_gets_dim
 run_deferred
 check "under NVMe-oF, cq_modify shows DIM climbing and falling" kernel_cq_follows_the_load
-check "under NVMe-oF, cq_modify shows nothing with DIM off" kernel_cq_is_left_alone
+full check "under NVMe-oF, cq_modify shows nothing with DIM off" kernel_cq_is_left_alone
 finish

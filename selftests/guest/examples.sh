@@ -18,6 +18,7 @@ exchanges() {
 fails_with() {
 	local leaks=(env LD_PRELOAD=liblsan.so.0) text
 
+	[[ $(ldconfig -p) == *liblsan.so.0* ]] || lacks "the leak checker liblsan"
 	serve_example remote_memory -n 1000 "${@:4}"
 	! text=$(on a "${leaks[@]}" "$EXAMPLES/remote_memory" -n "${@:3}" "${IPV4[b]}" 2>&1) ||
 		fail "the client succeeded: $text"
@@ -59,17 +60,18 @@ probe_sees_a_slow_poller() {
 ACCESS_ERROR="a request failed: remote access error" HUNG_UP="the peer hung up"
 
 begin_features
+needs tc
 two_hosts roxide roxide
 check "remote_memory connects by a socket" exchanges 4
-check "remote_memory connects through rdma_cm" exchanges 4 -c
-check "remote_memory is device-driven, by a socket over IPv6" exchanges 6 -d
+full check "remote_memory connects through rdma_cm" exchanges 4 -c
+full check "remote_memory is device-driven, by a socket over IPv6" exchanges 6 -d
 check "remote_memory is device-driven, through rdma_cm over IPv6" exchanges 6 -c -d
 check "remote_memory reports a refused write, not the flush after it" \
 	fails_with "$ACCESS_ERROR" "$HUNG_UP" 2000
-check "remote_memory does so when device-driven" fails_with "$ACCESS_ERROR" "$HUNG_UP" 2000 -c -d
-check "remote_memory finds missing data" fails_with "$HUNG_UP" "word 999 of connection 0 is wrong" 999
+full check "remote_memory does so when device-driven" fails_with "$ACCESS_ERROR" "$HUNG_UP" 2000 -c -d
+full check "remote_memory finds missing data" fails_with "$HUNG_UP" "word 999 of connection 0 is wrong" 999
 check "remote_memory reports that no socket listens" no_server
-check "remote_memory reports that no rdma_cm server listens" no_server -c
+full check "remote_memory reports that no rdma_cm server listens" no_server -c
 check "remote_memory refuses a bad size" refused usage "$EXAMPLES/remote_memory" -n 1x "${IPV4[b]}"
 check "latency_probe puts a link's delay on the wire" probe_sees_a_slow_link
 check "latency_probe puts late polling down to waiting" probe_sees_a_slow_poller

@@ -14,9 +14,9 @@ begin_features
 two_hosts roxide roxide
 # The timestamps suite has the module that exports an unmappable dma-buf.
 verbs "two devices" 4 a b {rereg,advice,dmabuf,lists,owner}.'*' '!dmabuf.unmappable*'
-verbs "ibv_modify_cq" 4 a b 'moderation.count_raises*' 'moderation.period_raises*' 'moderation.maxima*'
+full verbs "ibv_modify_cq" 4 a b 'moderation.count_raises*' 'moderation.period_raises*' 'moderation.maxima*'
 direct verbs "two devices" 4 a b {domains,doorbell}.'*'
 direct verbs "one device" 4 a a 'doorbell.confined*'
-QP_FLAGS=$MEMORY_DOORBELL direct verbs "memory doorbell" 4 a b {state,rings,teardown}.'*'
+QP_FLAGS=$MEMORY_DOORBELL full direct verbs "memory doorbell" 4 a b {state,rings,teardown}.'*'
 direct verbs "two devices" 4 a b 'unplug.*'
 finish

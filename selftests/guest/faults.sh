@@ -38,18 +38,23 @@ queued() {
 	on a tc qdisc delete dev veth_a root
 }
 
+against_rxe() {
+	rdma link delete rdma_b
+	add_link b rxe
+	wait_ready b
+	((SOAK == 0)) || every_fault "with rxe, "
+	suffers "with rxe, " out_of_seq_request "$EVERYTHING"
+}
+
 begin_seeded
+needs ethtool tc
 two_distant_hosts "$DRIVER" "$DRIVER"
 verbs "sound network" 4 a b faults.dead_peer_is_an_error_on_time
 queued "short queue" work_is_only_delayed netem delay 5ms limit 2
-queued "stuck queue" dead_peer_is_an_error_on_time pfifo limit 0
-every_fault ""
+full queued "stuck queue" dead_peer_is_an_error_on_time pfifo limit 0
+full every_fault ""
 suffers "" retry_exceeded_err "loss 20%" spent_retries_flush_the_rest_in_order
 suffers "" icrc_errors "$EVERYTHING"
 
-rdma link delete rdma_b
-add_link b rxe
-wait_ready b
-((SOAK == 0)) || every_fault "with rxe, "
-suffers "with rxe, " out_of_seq_request "$EVERYTHING"
+full against_rxe
 finish

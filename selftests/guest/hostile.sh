@@ -19,6 +19,7 @@ log_is_quiet() {
 }
 
 begin_seeded
+needs ethtool
 [[ $DRIVER == roxide ]] || skip_suite "it is for roxide alone"
 two_hosts roxide roxide
 on a ethtool -K veth_a tx-udp-segmentation off >/dev/null

@@ -20,7 +20,7 @@ no_leaks() {
 
 begin
 [[ -e $KMEMLEAK ]] || skip_suite "this kernel has no kmemleak"
-ONLY=. CHECK_TIMEOUT=300 check "kmemleak finds nothing" no_leaks
+ONLY=. check "kmemleak finds nothing" no_leaks
 echo "# unreferenced objects, counting those of ib_uverbs: $(grep -c '^unreferenced object' "$KMEMLEAK")"
 # Tracking is a third of this kernel's work, and no scan follows.
 echo off >"$KMEMLEAK"

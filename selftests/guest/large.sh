@@ -9,5 +9,9 @@ source "$GUEST/lib/relay.sh"
 
 begin
 MTU=9000 two_hosts "$DRIVER" "$DRIVER"
-verbs "MTU 9000" 4 a b 'large.*'
+if is_quick; then
+	verbs "MTU 9000" 4 a b 'large.message_one_byte_*' 'large.deepest_*'
+else
+	verbs "MTU 9000" 4 a b 'large.*'
+fi
 finish

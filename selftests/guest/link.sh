@@ -14,7 +14,10 @@ adds_and_deletes() {
 
 # udp_port_bound HOST
 udp_port_bound() {
-	[[ $(on "$1" ss -Hlun 'sport = 4791') ]]
+	local sockets
+
+	sockets=$(on "$1" ss -Hlun 'sport = 4791') || fail "ss cannot list the sockets of $1"
+	[[ $sockets ]]
 }
 
 binds_only_while_linked() {
@@ -57,7 +60,7 @@ refuses_port_held_by_a_socket() {
 held = socket.socket(type=socket.SOCK_DGRAM)
 held.bind(("", 4791))
 signal.pause()' &
-	eventually udp_port_bound c
+	job_reaches $! udp_port_bound c
 	refuses_link "Address already in use" "UDP port 4791 is taken" c spare
 }
 
@@ -135,14 +138,15 @@ no_errors_counted() {
 }
 
 begin
+needs ibv_asyncwatch ibv_devinfo ibv_rc_pingpong python3 rping
 two_hosts "$DRIVER" "$DRIVER"
 check "a link is added and deleted in the first namespace" adds_and_deletes init
-check "a link is added and deleted in another namespace" adds_and_deletes c
+full check "a link is added and deleted in another namespace" adds_and_deletes c
 check "UDP 4791 is bound only while the namespace has a link" binds_only_while_linked
 check "a missing netdev gets ENODEV" refused "No such device" add_link_now a missing
 check "a second link on a netdev gets EEXIST" refuses_link "File exists" "already has a link" a veth_a
 check "a name in use is refused and leaves the netdev free" refuses_used_name
-check "UDP 4791 held by a socket gets EADDRINUSE" refuses_port_held_by_a_socket
+full check "UDP 4791 held by a socket gets EADDRINUSE" refuses_port_held_by_a_socket
 check "UDP 4791 held by rxe gets EADDRINUSE" refuses_port_held_by_rxe
 check "the GID table holds the netdev's addresses" gids_are_roce_v2
 check "the counters follow traffic" counters_follow_traffic
@@ -150,5 +154,5 @@ check "good traffic counts no errors" no_errors_counted
 check "the port's MTU follows the netdev's" mtu_follows
 check "a link on a netdev that is down starts down" starts_down
 check "the port follows the netdev's state" counts rdma_a link_downed 1 state_follows a
-check "the port follows the carrier" state_follows b
+full check "the port follows the carrier" state_follows b
 finish

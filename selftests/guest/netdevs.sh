@@ -84,15 +84,16 @@ over_loopback() {
 }
 
 begin
+needs ibv_devinfo ibv_rc_pingpong rping
 check "loopback" over_loopback
-check "dummy" over_dummy
-check "a VLAN as the netdev" over_vlan
+full check "dummy" over_dummy
+full check "a VLAN as the netdev" over_vlan
 check "a VLAN on top of the netdev" over_vlan veth_a
-check "bridge" over "link add upper type bridge" "link set veth_a master upper"
-check "bond" over "link add upper type bond mode active-backup" "link set veth_a down" \
+full check "bridge" over "link add upper type bridge" "link set veth_a master upper"
+full check "bond" over "link add upper type bond mode active-backup" "link set veth_a down" \
 	"link set veth_a master upper"
-check "macvlan" over "link add upper link veth_a type macvlan"
-check "macvlan over dummy, which has no speed" has_no_speed
+full check "macvlan" over "link add upper link veth_a type macvlan"
+full check "macvlan over dummy, which has no speed" has_no_speed
 check "virtio NICs" over_virtio
-PEER=rxe check "virtio NICs, against rxe" over_virtio
+PEER=rxe full check "virtio NICs, against rxe" over_virtio
 finish

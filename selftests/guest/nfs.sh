@@ -16,12 +16,18 @@ start_server() {
 	touch /var/lib/nfs/etab
 	exportfs -i -o rw,fsid=0,insecure,no_root_squash "${IPV4[a]}:$EXPORT"
 	rpc.mountd --foreground --no-nfs-version 3 --no-tcp --no-udp &
+	job_reaches $! answers_upcalls $!
 	echo 10 >/proc/fs/nfsd/nfsv4gracetime
 	echo "-3 +4" >/proc/fs/nfsd/versions
 	echo "rdma 20049" >/proc/fs/nfsd/portlist
 	echo 2 >/proc/fs/nfsd/threads
 	defer rpc.nfsd 0
 	echo Y >/proc/fs/nfsd/v4_end_grace || true # there may be no grace period to end
+}
+
+# answers_upcalls PID: until mountd has opened nfsd's channels, each mount is refused.
+answers_upcalls() {
+	[[ $(readlink "/proc/$1/fd"/*) == */nfsd.fh/channel* ]]
 }
 
 # mounted OPTION... FOLDER
@@ -50,8 +56,10 @@ carries_files() {
 }
 
 begin
+needs exportfs mount.nfs4 rpc.mountd rpc.nfsd
+needs_modules nfsd nfsv4 rpcrdma
 mkdir "$EXPORT" "$MOUNT"
 check "files are written and read back intact" carries_files "$DRIVER" "$DRIVER"
-check "the same with rxe as server" carries_files rxe "$DRIVER"
-check "the same with rxe as client" carries_files "$DRIVER" rxe
+full check "the same with rxe as server" carries_files rxe "$DRIVER"
+full check "the same with rxe as client" carries_files "$DRIVER" rxe
 finish

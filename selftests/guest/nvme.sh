@@ -55,7 +55,7 @@ start_load() {
 	before=$(counter rdma_init rcvd_bytes)
 	nvme_fio "${VERIFIED[@]}" "$@" &
 	LOAD=$!
-	eventually counter_exceeds rdma_init rcvd_bytes $((before + 500000))
+	job_reaches "$LOAD" counter_exceeds rdma_init rcvd_bytes $((before + 500000))
 }
 
 # The rate makes the job outlast the outage's start on any machine.
@@ -89,19 +89,19 @@ everything_goes() {
 }
 
 begin_seeded
-CHECK_TIMEOUT=150
-check "fio verifies its data on one device" verifies_on_one_device
+needs_nvme
+full check "fio verifies its data on one device" verifies_on_one_device
 check "data verifies over veth, and again after reconnecting" verifies_across_reconnection
-check "data verifies when the target receives through an SRQ" verifies_with_an_srq
-check "fio resumes and verifies when a removed target returns" resumes_after_outage
-check "disconnecting under fio ends it with an error" load_ends_after nvme_disconnect
+full check "data verifies when the target receives through an SRQ" verifies_with_an_srq
+full check "fio resumes and verifies when a removed target returns" resumes_after_outage
+full check "disconnecting under fio ends it with an error" load_ends_after nvme_disconnect
 check "deleting the link under fio ends it with an error" load_ends_after rdma link delete rdma_initiator
 # A controller that is being deleted ignores error completions. If its target has
 # gone, it waits this long for the answer to its shutdown, with any RDMA device.
 modprobe nvme-core
 tune /sys/module/nvme_core/parameters/admin_timeout 20
 for ((round = 1; round <= $(amount 1 10); round++)); do
-	check "the target, the controller and both links go at once under fio, round $round" \
+	full check "the target, the controller and both links go at once under fio, round $round" \
 		load_ends_after everything_goes "$RANDOM"
 done
 finish

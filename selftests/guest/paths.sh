@@ -14,7 +14,7 @@ headers() {
 		>"$SCRATCH/capture" 2>>"$SCRATCH/tcpdump" &
 	local capture=$!
 
-	eventually grep -q listening "$SCRATCH/tcpdump"
+	job_reaches "$capture" grep -q listening "$SCRATCH/tcpdump"
 	perftest a b ib_write_bw -s 64 -n 5 -q 4 "$@" >&2
 	wait "$capture"
 	# An IPv4 packet takes two lines.
@@ -54,6 +54,7 @@ refuses_path_mtu() {
 firewall_stops() {
 	local received
 
+	needs nft
 	modprobe nf_tables || skip "this kernel has no nf_tables"
 	on b nft add table inet wall
 	defer on b nft delete table inet wall
@@ -66,22 +67,23 @@ firewall_stops() {
 }
 
 begin
+needs ethtool ib_write_bw tcpdump
 two_hosts "$DRIVER" "$DRIVER"
 for family in 4 6; do
-	FAMILY=$family check "a firewall stops single IPv$family packets" firewall_stops 64
+	FAMILY=$family full check "a firewall stops single IPv$family packets" firewall_stops 64
 	FAMILY=$family check "a firewall stops runs of IPv$family packets" firewall_stops 16384
 done
 on a ethtool -K veth_a tx-udp-segmentation off >/dev/null
 # ib_core replaces a connected QP's hop limit with the route's.
 on a sysctl -q net.ipv4.ip_default_ttl=7 net.ipv6.conf.veth_a.hop_limit=7
-check "IPv4 carries the traffic class and hop limit" \
+full check "IPv4 carries the traffic class and hop limit" \
 	every_packet_has "tos 0x68, ttl 7," --tclass=104
 FAMILY=6 check "IPv6 carries the traffic class, flow label and hop limit" \
 	every_packet_has "class 0x68, flowlabel 0x12345, hlim 7," --tclass=104 --flow_label=74565
-check "each QP keeps a UDP source port of its own" qps_differ_in_source_port
+full check "each QP keeps a UDP source port of its own" qps_differ_in_source_port
 check "a path that the link can carry is accepted" modify_qp "::ffff:${IPV4[b]}" 1024
 check "a path MTU above the port's gets EINVAL" refuses_path_mtu
 check "an address with no GRH gets EINVAL" refused "Invalid argument" modify_qp none 1024
-check "a GID with no route gets ETIMEDOUT from ib_core" \
+full check "a GID with no route gets ETIMEDOUT from ib_core" \
 	refused "Connection timed out" modify_qp ::ffff:203.0.113.1 1024
 finish

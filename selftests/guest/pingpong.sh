@@ -7,19 +7,22 @@ source "$(dirname "$0")/lib.sh"
 # shellcheck source=selftests/guest/lib/moderation.sh
 source "$GUEST/lib/moderation.sh"
 
-# plays HOST DEPTH: each round trip is two receives.
-plays() {
+# runs_at_depth HOST DEPTH: each round trip is two receives.
+runs_at_depth() {
+	local qps
+
 	counts "rdma_$1" rdma_recvs 600 prints "^depth=$2 iterations=300 .*median_ns=[1-9]" \
-		play "$1" "depth=$2" iterations=300
-	[[ $(rdma resource show qp link "rdma_$1/1") != *"type RC"* ]] || fail "a QP is left"
+		kernel_pingpong "$1" "depth=$2" iterations=300
+	qps=$(rdma resource show qp link "rdma_$1/1")
+	[[ $qps != *"type RC"* ]] || fail "a QP is left"
 }
 
-# events_for OPTION...: prints how many events a game on host a raises.
+# events_for OPTION...: prints how many events a run on host a raises.
 events_for() {
 	local before
 
 	before=$(counter rdma_a cq_events)
-	play a "$@" >&2
+	kernel_pingpong a "$@" >&2
 	echo $(($(counter rdma_a cq_events) - before))
 }
 
@@ -27,39 +30,41 @@ events_for() {
 period_holds_each_event() {
 	local report
 
-	report=$(play a depth=1 iterations=10 count=100 period=20000)
+	report=$(kernel_pingpong a depth=1 iterations=10 count=100 period=20000)
 	at_least "$(field median_ns "$report")" 20000000
 }
 
-# The 40 completions of ten round trips, and the four of draining, need an event
-# for each side's turn at least and cannot have more than one each.
+# The 40 completions of ten round trips need an event for each message at least, and cannot
+# have more than one each. The connection is kept, since its end flushes hundreds of receives.
 events_follow_messages() {
 	local events
 
-	events=$(events_for depth=1 iterations=10 count=100 period=20000)
+	defer kernel_pingpong a iterations=1
+	events=$(events_for depth=1 iterations=10 count=100 period=20000 keep)
 	at_least "$events" 10
-	at_least 44 "$events"
+	at_least 40 "$events"
 }
 
 removal_ends_a_kept_connection() {
 	one_host "$DRIVER" c
-	play c iterations=10 keep
-	play c iterations=10 depth=4 keep
+	kernel_pingpong c iterations=10 keep
+	kernel_pingpong c iterations=10 depth=4 keep
 	rdma link delete rdma_c
 	not test -e /sys/kernel/debug/rdma_pingpong/rdma_c
 }
 
 begin
+needs_modules rdma_pingpong
 one_host "$DRIVER" a
 one_host rxe b
 defer rmmod rdma_pingpong
 for depth in 1 64; do
-	check "it checks its sequence and tears down at depth $depth" plays a "$depth"
-	check "the same on rxe at depth $depth" plays b "$depth"
+	check "it checks its sequence and tears down at depth $depth" runs_at_depth a "$depth"
+	check "the same on rxe at depth $depth" runs_at_depth b "$depth"
 done
-check "a depth past the limit is refused" refused "Invalid argument" play a depth=257
+check "a depth past the limit is refused" refused "Invalid argument" kernel_pingpong a depth=257
 check "a kernel CQ's period holds each event" period_holds_each_event
 check "a moderated kernel CQ raises one event a period" events_follow_messages
-check "a count past the limit is refused" refused "Invalid argument" play a count=4097 period=1
+check "a count past the limit is refused" refused "Invalid argument" kernel_pingpong a count=4097 period=1
 check "deleting the link ends a connection that was kept" removal_ends_a_kept_connection
 finish

@@ -13,6 +13,8 @@ default_is_the_guests() {
 	unset RDMAV_DRIVERS
 	if [[ " $(</proc/cmdline) " == *" PROVIDER=roxide "* ]]; then
 		is_served_by_ours a
+	elif [[ $(ldconfig -p) == *libroxide* ]]; then
+		skip "this machine has roxide's provider installed"
 	else
 		not is_served_by_ours a
 	fi
@@ -31,18 +33,19 @@ side_by_side() {
 
 rust_example_runs() {
 	prints 'request 1 completed at tick [1-9].*received: posted by writing memory' \
-		"$CHECKOUT/build/provider/loopback" rdma_a "$(gid_index rdma_a "${IPV4[a]}")"
+		"$PROVIDER_DIR/loopback" rdma_a "$(gid_index rdma_a "${IPV4[a]}")"
 }
 
 begin_features
+needs ibv_devinfo ibv_rc_pingpong
 two_hosts roxide roxide
 check "a program gets the provider that the guest was given" default_is_the_guests
 with_provider stock check "the stock provider has no timestamps" \
 	refused "isn't completion timestamp capable" ibv_rc_pingpong -t -d rdma_a
 check "side by side: stock as client, roxide's as server" side_by_side stock roxide
 check "side by side: roxide's as client, stock as server" side_by_side roxide stock
-check "the Rust example posts and polls directly" rust_example_runs
-verbs "two devices" 4 a b 'provider.*'
+check "the Rust example posts and polls by the direct verbs" rust_example_runs
+verbs "two devices" 4 a b 'provider.*' 'udata.*'
 direct verbs "two devices" 4 a b 'library.*' '!*_of_rxe_*'
 run_deferred
 

@@ -8,25 +8,35 @@ source "$(dirname "$0")/lib.sh"
 source "$GUEST/lib/relay.sh"
 
 HUGE_PAGES=vm.nr_hugepages
+SOURCE=/usr/share/doc/rdma-core/tests
+# The quick form runs these alone.
+SAMPLE='test_(addr|pd|srq)\.|test_qp_ex_rc_send$'
 
+# run_tests REGEX
 run_tests() {
 	local provider=${PROVIDER:-stock} lists=("$GUEST/pyverbs/must-pass.txt")
 
 	[[ $provider == stock || $DRIVER == rxe ]] || lists+=("$GUEST/pyverbs/must-pass-roxide.txt")
 	cat "${lists[@]}" >"$SCRATCH/must-pass"
-	relay python3 "$GUEST/pyverbs/run.py" "$provider provider: " "$SCRATCH/tests" \
+	relay env ONLY="$1" python3 "$GUEST/pyverbs/run.py" "$provider provider: " "$SCRATCH/tests" \
 		"$SCRATCH/must-pass" --dev rdma_init --gid "$(gid_index rdma_init "${IPV4[init]}")"
 }
 
+begin
+needs_python pyverbs
+[[ -d $SOURCE ]] || lacks "rdma-core's tests in $SOURCE"
 # The package gzips most of the files.
-cp -r /usr/share/doc/rdma-core/tests "$SCRATCH"
+cp -r "$SOURCE" "$SCRATCH"
 gunzip -r "$SCRATCH/tests"
 
-begin
 one_host "$DRIVER"
 sysctl -q "$HUGE_PAGES=16"
 defer sysctl -q "$HUGE_PAGES=0"
 
-run_tests
-! wants_both_providers || with_provider roxide run_tests
+if is_quick; then
+	run_tests "${ONLY:-$SAMPLE}"
+else
+	run_tests "${ONLY:-.}"
+	! wants_both_providers || with_provider roxide run_tests "${ONLY:-.}"
+fi
 finish

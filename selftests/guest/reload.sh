@@ -24,9 +24,12 @@ load_use_unload() {
 }
 
 begin
+needs rping
+needs_modules "$MODULE"
 [[ ! -d /sys/module/$MODULE ]] || rmmod "$MODULE"
 two_networked_hosts
-for round in {1..20}; do
+is_quick && rounds=2 || rounds=20
+for ((round = 1; round <= rounds; round++)); do
 	check "load, use and unload with a clean log, round $round" load_use_unload "$round"
 done
 finish

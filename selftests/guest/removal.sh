@@ -62,11 +62,13 @@ unloading_spares_rxe() {
 }
 
 begin
+needs ibv_asyncwatch ibv_rc_pingpong rping
+needs_modules "$(module_of "$DRIVER")"
 check "a link deleted in use raises a fatal event and can be added again" link_comes_back
-check "a netdev deleted in use takes its link along" removed_in_use on a ip link delete veth_a
-check "the module unloads while in use" removed_in_use rmmod "$(module_of "$DRIVER")"
+full check "a netdev deleted in use takes its link along" removed_in_use on a ip link delete veth_a
+full check "the module unloads while in use" removed_in_use rmmod "$(module_of "$DRIVER")"
 check "a namespace deleted first takes its link along" namespace_goes_first
-check "links outlive rdma_rxe loading and losing a link" rxe_comes_and_goes
-check "unloading rdma_rxe removes the links, which can be added again" survives_unloading_rxe
-check "unloading leaves rxe's links working" unloading_spares_rxe
+full check "links outlive rdma_rxe loading and losing a link" rxe_comes_and_goes
+full check "unloading rdma_rxe removes the links, which can be added again" survives_unloading_rxe
+full check "unloading leaves rxe's links working" unloading_spares_rxe
 finish

@@ -8,15 +8,21 @@ source "$(dirname "$0")/lib.sh"
 source "$GUEST/lib/stress.sh"
 
 begin_seeded
+needs ib_send_bw
 MTU=9000 two_hosts "$DRIVER" "$DRIVER"
-verbs "two devices" 4 a b 'scale.*' 'fairness.*' 'order.*'
-verbs "one device" 4 a a 'fairness.*'
-check "ib_send_bw -r 16 -t 128 finishes" \
+if is_quick; then
+	verbs "two devices" 4 a b scale.connected_qps fairness.beside_a_flood_of_writes
+else
+	verbs "two devices" 4 a b 'scale.*' 'fairness.*' 'order.*'
+fi
+full verbs "one device" 4 a a 'fairness.*'
+full check "ib_send_bw -r 16 -t 128 finishes" \
 	prints $'\n 4096 +300 ' perftest a b ib_send_bw -e -r 16 -t 128 -s 4096 -n 300
 if (($(nproc) > 1)); then
 	steer a veth_a 1
 	steer b veth_b 2
-	verbs "each end on its own CPU" 4 a b 'rc.*' 'order.*'
+	verbs "each end on its own CPU" 4 a b 'order.*'
+	full verbs "each end on its own CPU" 4 a b 'rc.*'
 else
 	report_skip "each end on its own CPU" "it takes two CPUs"
 fi

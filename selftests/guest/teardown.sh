@@ -23,26 +23,27 @@ removed_under_load() {
 	READY=$ready "$PROGRAMS/verbs" "$(port_of a "${IPV4[a]}")" "$(port_of b "${IPV4[b]}")" \
 		havoc.program_outlives_its_device &
 	program=$!
-	PATIENCE=60 eventually test -e "$ready"
+	job_reaches "$program" test -e "$ready"
 	at_once "$@"
 	wait "$program"
 	eventually not has_device rdma_a
 }
 
 begin_seeded
+needs_modules "$(module_of "$DRIVER")"
 two_hosts "$DRIVER" "$DRIVER"
 verbs "two devices" 4 a b 'havoc.objects_*' 'havoc.killed_*'
-verbs "one device" 4 a a 'havoc.objects_*'
-verbs "two devices" 4 a b 'outage.*'
+full verbs "one device" 4 a a 'havoc.objects_*'
+full verbs "two devices" 4 a b 'outage.*'
 run_deferred
 
-# Each removal leads in turn, and some of the others follow on its heels.
-CHECK_TIMEOUT=200
-for ((round = 0; round < $(amount 3 30); round++)); do
-	leader=${REMOVALS[round % ${#REMOVALS[@]}]}
-	rivals=("${REMOVALS[@]}" "$FLAP")
-	shuffle rivals
-	commands=("$leader" "${rivals[@]:0:RANDOM % 4}")
+# Each removal comes first in one round, and some of the others follow at once.
+is_quick && rounds=1 || rounds=$(amount 3 30)
+for ((round = 0; round < rounds; round++)); do
+	first=${REMOVALS[round % ${#REMOVALS[@]}]}
+	others=("${REMOVALS[@]}" "$FLAP")
+	shuffle others
+	commands=("$first" "${others[@]:0:RANDOM % 4}")
 	printf -v title '%s; ' "${commands[@]}"
 	check "a busy program gets errors after: ${title%; }" removed_under_load "$RANDOM" "${commands[@]}"
 done

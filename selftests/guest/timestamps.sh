@@ -76,6 +76,7 @@ stamping_hosts() {
 }
 
 begin_features
+needs ethtool ibv_rc_pingpong tc
 two_hosts roxide roxide
 verbs "software" 4 a b 'stamps.*'
 verbs "software, one device" 4 a a 'stamps.sends_*' 'stamps.*backwards*'
@@ -87,6 +88,7 @@ delay b "$BACK_MS"
 verbs "software" 4 a b 'delay.*'
 run_deferred
 
+needs_modules stamping_nic
 stamping_hosts
 direct verbs "hardware" 4 a b 'source.*'
 check "hardware: an RC send has the stamp of its ACK, one trip after the receive" send_has_the_stamp_of_its_ack

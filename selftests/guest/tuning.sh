@@ -40,19 +40,30 @@ buffers_for_reads() {
 deep_queue_goes_in_batches() {
 	local deep
 
+	needs_nvme
 	MTU=9000 nvme_wire roxide
 	nvme_fast_disk
 	deep=$(buffers_for_reads 32)
 	at_least "$(buffers_for_reads 1)" $((deep * 3 / 2))
 }
 
+# With no trials, a deep queue on one CPU cannot be told from a shallow one.
+trials_can_be_switched_off() {
+	needs_nvme
+	switch_off trials
+	MTU=9000 nvme_wire roxide
+	nvme_fast_disk
+	at_least "$(buffers_for_reads 32)" 1024
+}
+
 begin_features
-(($(nproc) == 1)) || skip_suite "it needs counted mode"
+needs_counted_mode
 two_hosts roxide roxide
 singly
 check "a CQ can ask for DIM while user_dim is off" cq_asks_for_dim
-check "a CQ can decline DIM while user_dim is on" cq_declines_dim
+full check "a CQ can decline DIM while user_dim is on" cq_declines_dim
 direct verbs "counted" 4 a b 'watcher.*'
 run_deferred
 check "a deep NVMe-oF queue goes in batches" deep_queue_goes_in_batches
+full check "with trials off, its commands go singly" trials_can_be_switched_off
 finish

@@ -36,6 +36,13 @@ pin_neighbour() {
 
 # data_path LABEL HOST HOST: a case that failed would leave its faults on.
 data_path() {
+	local host
+
+	for host in a b; do
+		rdma link delete "rdma_$host"
+		add_link "$host" roxide
+		wait_ready "$host"
+	done
 	verbs "$1" 4 "$2" "$3" 'unwinding.data_path_*'
 	write_to $FAULTS/failslab/probability 0
 	write_to $FAULTS/fail_page_alloc/probability 0
@@ -51,6 +58,7 @@ everything_goes() {
 }
 
 begin_seeded
+needs_modules roxide
 [[ -d $FAULTS/failslab ]] || skip_suite "this kernel has no fault injection"
 [[ $DRIVER == roxide ]] || skip_suite "it is for roxide alone"
 two_hosts roxide roxide

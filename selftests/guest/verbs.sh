@@ -8,12 +8,17 @@ source "$(dirname "$0")/lib.sh"
 # shellcheck source=selftests/guest/lib/relay.sh
 source "$GUEST/lib/relay.sh"
 
-# Cases in which both ends play a part, those that are about one end alone, and
+# Cases in which both ends take part, those that are about one end alone, and
 # those whose path is different when both ends share a device.
 PROTOCOL=({rc,retry,access,state,ud,uc,atomic,window,multicast}.'*' 'notify.solicited*'
 	'provider.is_the_one_chosen*')
 ONE_END=({attributes,limits,cq,extended}.'*')
 MEMORY=({srq,memory,notify,teardown,rings}.'*')
+# The quick form runs every case in one pairing, and only a sample in the others.
+PAIRED=("${PROTOCOL[@]}")
+if is_quick; then
+	PAIRED=(rc.{send,write,read}'_of_*' {ud.grh,uc.message,atomic.fetch,provider.is_the_one}'*')
+fi
 
 # lossy LABEL: runs the cases for a bad link, and checks that it was one.
 lossy() {
@@ -36,35 +41,41 @@ lossy() {
 # against_rxe LABEL TYPE TYPE
 against_rxe() {
 	two_hosts "$2" "$3"
-	verbs "$1" 4 a b "${PROTOCOL[@]}"
-	verbs "$1, IPv6" 6 a b rc.{send,read}'_of_*' 'ud.grh*'
+	verbs "$1" 4 a b "${PAIRED[@]}"
+	full verbs "$1, IPv6" 6 a b rc.{send,read}'_of_*' 'ud.grh*'
 	if wants_both_providers; then
-		with_provider roxide verbs "roxide provider, $1" 4 a b \
+		with_provider roxide full verbs "roxide provider, $1" 4 a b \
 			'provider.is_the_one_chosen*' rc.{send,write,read}'_of_*' 'ud.grh*'
 	fi
-	lossy "$1"
+	full lossy "$1"
+	run_deferred
+}
+
+jumbo_frames() {
+	MTU=9000 two_hosts "$DRIVER" "$DRIVER"
+	verbs "MTU 9000" 4 a b '*_every_size_*'
 	run_deferred
 }
 
 begin
+needs tc
 echo 2 >/proc/sys/vm/nr_hugepages
 defer sysctl vm.nr_hugepages=0
 
 two_hosts "$DRIVER" "$DRIVER"
 verbs "two devices" 4 a b "${PROTOCOL[@]}" "${ONE_END[@]}" "${MEMORY[@]}"
 verbs "two devices, IPv6" 6 a b 'rc.*_every_size_*' 'ud.*' 'multicast.*' '!*rdma_cm*'
-verbs "one device" 4 a a "${PROTOCOL[@]}" "${MEMORY[@]}"
+verbs "one device" 4 a a "${PAIRED[@]}"
+full verbs "one device" 4 a a "${MEMORY[@]}"
 if wants_both_providers; then
-	with_provider roxide verbs "roxide provider, two devices" 4 a b \
-		"${PROTOCOL[@]}" "${ONE_END[@]}" "${MEMORY[@]}"
+	with_provider roxide verbs "roxide provider, two devices" 4 a b "${PAIRED[@]}"
+	with_provider roxide full verbs "roxide provider, two devices" 4 a b "${ONE_END[@]}" "${MEMORY[@]}"
 fi
-lossy "two devices"
+full lossy "two devices"
 verbs "two devices" 4 a b 'port.*'
 run_deferred
 
-MTU=9000 two_hosts "$DRIVER" "$DRIVER"
-verbs "MTU 9000" 4 a b '*_every_size_*'
-run_deferred
+full jumbo_frames
 
 if [[ $DRIVER != rxe ]]; then
 	against_rxe "to rxe" "$DRIVER" rxe

@@ -8,6 +8,8 @@ source "$(dirname "$0")/lib.sh"
 source "$GUEST/lib/relay.sh"
 
 begin
+needs ethtool
+needs_python pyverbs scapy
 two_hosts "$DRIVER" "$DRIVER"
 # Without offloads, a capture shows single packets with their final checksums.
 for host in a b; do

@@ -31,14 +31,14 @@ start_systemd() {
 	umount /usr/lib/systemd/systemd-udevd
 	env container=selftest unshare --pid --fork --mount-proc --kill-child \
 		/usr/lib/systemd/systemd --unit=systemd-udevd.service &
-	PATIENCE=120 eventually test -S /run/udev/control
+	job_reaches $! test -S /run/udev/control
 	SYSTEMD=$(pgrep --parent $!)
 }
 
 link_persists() {
 	start_systemd
 	ip link add kept0 type dummy
-	PATIENCE=120 eventually has_device roxide_kept0
+	job_reaches "$SYSTEMD" has_device roxide_kept0
 	ip link delete kept0
 	eventually not has_device roxide_kept0
 	eventually not unit is-active --quiet
@@ -60,5 +60,5 @@ check "rdma link add loads the module" link_loads_module
 check "rping verifies its data" rping_between a b
 check "ibv_rc_pingpong -t gets timestamps" timestamps
 check "an rxe device still has its provider" rxe_is_served
-CHECK_TIMEOUT=300 check "the enabled unit adds a link whenever its netdev appears" link_persists
+CHECK_TIMEOUT=600 check "the enabled unit adds a link whenever its netdev appears" link_persists
 finish

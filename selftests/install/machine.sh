@@ -50,7 +50,8 @@ take_inventory() {
 nothing_is_left() {
 	inventory | diff "$SCRATCH/inventory" -
 	refused 'not found' inside modprobe --set-version "$RELEASE" --show-depends rdma-link-roxide
-	equal "$(inside ldconfig -p | sed -n /roxide/p)" ""
+	inside ldconfig -p >"$SCRATCH/libraries"
+	silent sed -n /roxide/p "$SCRATCH/libraries"
 }
 
 # indexed PATH: the module that a new link asks for is that one, in the kernel's folder.
@@ -61,8 +62,13 @@ indexed() {
 # Boots the machine, in which guest.sh tries what is installed.
 boot() {
 	inside systemctl enable roxide-link@kept0.service
+	boot_with /roxide/selftests/install/guest.sh
+}
+
+# boot_with SCRIPT [ARGUMENT...]: leaves the output in $SCRATCH/guest.
+boot_with() {
 	unshare --mount virtme-config/chroot.sh "$MACHINE" "$HARNESS" "$BOOT_CACHE" \
-		virtme-config/vm.sh /roxide/selftests/install/guest.sh 2>&1 | tee "$SCRATCH/guest"
+		virtme-config/vm.sh "$@" 2>&1 | tee "$SCRATCH/guest"
 }
 
 # check_guest NAME

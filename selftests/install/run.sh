@@ -1,8 +1,8 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 # run.sh [full] [PART...]
-# Tests of installation. The quick form is given the test bed's Rust metadata; the
-# full form starts from nothing, and needs the network. Runs inside the root.
+# Tests of installation. They are given the test bed's Rust metadata, and QUICK=1 leaves
+# out those that boot. `full` starts from nothing, and needs the network. Runs inside the root.
 
 set -Eeuo pipefail
 shopt -s inherit_errexit
@@ -23,7 +23,8 @@ source selftests/install/machine.sh
 RELEASE=$(</etc/stock-kernel)
 CHECK_TIMEOUT=3000
 FULL=''
-parts=(trees staged deb)
+parts=(trees staged kselftest)
+[[ ${QUICK-} == 1 ]] || parts+=(deb)
 if [[ ${1-} == full ]]; then
 	# shellcheck disable=SC2034 # the parts read it
 	FULL=1
@@ -36,7 +37,7 @@ for part in "${parts[@]}"; do
 done
 
 virtme-config/modules.sh stock
-begin
+ktap_print_header
 for part in "${parts[@]}"; do
 	start=$SECONDS
 	# shellcheck source=/dev/null

@@ -20,7 +20,7 @@ all: $(programs)
 
 $(OUT)/verbs: $(call objects_of,lib cases)
 $(OUT)/verbs_direct: $(call objects_of,lib cases direct)
-$(OUT)/verbs_direct: LDLIBS += -L$(PROVIDER_DIR) -Wl,-rpath,$(abspath $(PROVIDER_DIR)) -lroxide
+$(OUT)/verbs_direct: LDLIBS += -L$(PROVIDER_DIR) -Wl,-rpath,'$$ORIGIN:$(abspath $(PROVIDER_DIR))' -lroxide
 
 $(programs):
 	@echo "  LD      $(@F)"

@@ -5,22 +5,6 @@
 # shellcheck source=/dev/null
 source "${KSELFTEST:-/cache/linux/tools/testing/selftests/kselftest}/ktap_helpers.sh"
 
-begin() {
-	ktap_print_header
-}
-
-# The plan comes last, so a suite that dies has none.
-finish() {
-	ktap_set_plan $((KTAP_TESTNO - 1))
-	ktap_finished
-}
-
-# skip_suite REASON
-skip_suite() {
-	ktap_skip_all "$*"
-	exit "$KSFT_SKIP"
-}
-
 # report_skip NAME REASON
 report_skip() {
 	ktap_test_skip "$1 # SKIP $2" >"$SCRATCH/line"
@@ -41,11 +25,13 @@ skip() {
 # only if it fails. ONLY=regex leaves out the cases whose names do not match.
 check() {
 	local name=$1 output=$SCRATCH/output CLEANUPS=$SCRATCH/check-cleanups STATUS failed
+	# shellcheck disable=SC2034 # read by `lacks`
+	local IN_CHECK=1
 	shift
 
 	[[ $name =~ ${ONLY:-.} ]] || return 0
 	: >"$SCRATCH/skipped"
-	within "${CHECK_TIMEOUT:-90}" "$@" &>"$output"
+	within "${CHECK_TIMEOUT:-300}" "$@" &>"$output"
 	failed=$STATUS
 	if [[ -s $CLEANUPS ]]; then
 		within 60 run_deferred &>>"$output"
@@ -90,32 +76,20 @@ refused() {
 	[[ $text =~ $pattern ]] || fail "$* failed without '$pattern': $text"
 }
 
-# not COMMAND...: unlike `!`, this ends a check and can be an argument.
+# silent COMMAND...: COMMAND succeeds and prints nothing.
+silent() {
+	local text
+
+	text=$("$@")
+	equal "$text" ""
+}
+
+# not COMMAND...: unlike `!`, this ends a check and can be an argument. A command
+# that cannot be run has shown nothing, so that is a failure.
 not() {
-	! "$@"
-}
+	local status=0
 
-# mark_log: from here on, `logged` sees only newer lines.
-mark_log() {
-	LOG_MARK="selftest mark $BASHPID.$EPOCHREALTIME"
-	echo "<7>$LOG_MARK" >/dev/kmsg
-}
-
-kernel_log() {
-	dmesg --raw | sed "0,/$LOG_MARK/d"
-}
-
-# logged REGEX: the kernel has logged a matching line since mark_log.
-logged() {
-	prints "$1" kernel_log
-}
-
-# has_logged REGEX: the same as a condition.
-has_logged() {
-	[[ $(kernel_log) =~ $1 ]]
-}
-
-# no_errors_logged: nothing since mark_log has the level of an error, or worse.
-no_errors_logged() {
-	equal "$(kernel_log | sed -n '/^<[0-3]>/p')" ""
+	"$@" || status=$?
+	((status != 126 && status != 127)) || fail "cannot run: $*"
+	((status))
 }

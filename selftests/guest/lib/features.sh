@@ -5,8 +5,6 @@
 # shellcheck source=selftests/guest/lib/moderation.sh
 source "$GUEST/lib/moderation.sh"
 
-EXAMPLES=$CHECKOUT/build/examples
-
 # begin_features: in place of `begin`.
 begin_features() {
 	begin

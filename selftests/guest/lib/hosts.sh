@@ -39,9 +39,14 @@ load() {
 	module=$(module_of "$1")
 	# ib_core makes three sysfs files for each GID in each namespace, which for
 	# the default 1024 takes an emulated debug kernel half a minute a link.
-	[[ $1 != roxide || ! -e $KMEMLEAK ]] || options=(gids=32)
+	if [[ $1 == roxide ]] && { is_quick || [[ -e $KMEMLEAK ]]; }; then
+		options=(gids=32)
+	fi
 	[[ -d /sys/module/ib_uverbs && -d /sys/module/rdma_ucm ]] || modprobe -a ib_uverbs rdma_ucm
-	[[ -d /sys/module/$module ]] || modprobe "$module" "${options[@]}"
+	[[ -d /sys/module/$module ]] || modprobe "$module" "${options[@]}" || {
+		needs_modules "$module"
+		fail "$module does not load"
+	}
 }
 
 # add_host HOST: a namespace in which IPv6 addresses are usable at once.

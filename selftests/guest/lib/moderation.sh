@@ -16,13 +16,13 @@ verbs_case() {
 	"$PROGRAMS/${VERBS:-verbs}" "$(port_of a "${IPV4[a]}")" "$(port_of b "${IPV4[b]}")" "$1"
 }
 
-# play HOST OPTION...: prints the report of a game of the in-kernel ping-pong.
-play() {
-	local table=/sys/kernel/debug/rdma_pingpong/rdma_$1
+# kernel_pingpong HOST OPTION...: runs the in-kernel ping-pong, and prints its report.
+kernel_pingpong() {
+	local control=/sys/kernel/debug/rdma_pingpong/rdma_$1
 
 	[[ -d /sys/module/rdma_pingpong ]] || modprobe rdma_pingpong
-	echo "gid=$(gid_index "rdma_$1" "${IPV4[$1]}") ${*:2}" >"$table" || return
-	echo "$(<"$table")"
+	echo "gid=$(gid_index "rdma_$1" "${IPV4[$1]}") ${*:2}" >"$control" || return
+	echo "$(<"$control")"
 }
 
 # field NAME TEXT: prints the last value of NAME=value in TEXT.
@@ -39,9 +39,14 @@ prompt_perftest() {
 	client "$1" "${@:3}" -F -d "rdma_$1" -x "$(gid_index "rdma_$1" "${IPV4[$1]}")" "${IPV4[$2]}"
 }
 
+# switch_off PARAMETER: until the caller ends.
+switch_off() {
+	echo N >"/sys/module/roxide/parameters/$1"
+	defer sh -c "echo Y >/sys/module/roxide/parameters/$1"
+}
+
 # singly: until the caller ends, each doorbell sends. Otherwise a burst's
 # completions come together, and leave moderation nothing to gather.
 singly() {
-	echo N >/sys/module/roxide/parameters/coalesce
-	defer sh -c 'echo Y >/sys/module/roxide/parameters/coalesce'
+	switch_off coalesce
 }

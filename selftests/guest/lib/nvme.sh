@@ -5,6 +5,11 @@
 NQN=nqn.2014-08.org.example:selftest
 NVME_PORT=/sys/kernel/config/nvmet/ports/1
 
+needs_nvme() {
+	needs fio nvme
+	needs_modules null_blk nvme-rdma nvmet-rdma
+}
+
 # nvme_wire TYPE: two devices in the first namespace, joined by veth. From
 # NVME_SOURCE, on rdma_initiator, traffic to the target crosses that wire.
 nvme_wire() {

@@ -29,6 +29,20 @@ eventually() {
 	done
 }
 
+# job_reaches JOB CONDITION...: waits for CONDITION for as long as JOB runs. No deadline
+# suits both an idle host and a busy one, so the only limit is that of the whole check.
+job_reaches() {
+	local job=$1 tenths=1
+	shift
+
+	until "$@"; do
+		kill -0 "$job" 2>/dev/null || { echo "the job ended before: $*" >&2 && return 1; }
+		# Each look may start programs, which takes time from the job.
+		nap "0.$tenths"
+		((tenths == 9 || ++tenths))
+	done
+}
+
 # within SECONDS COMMAND...: runs a program or function, then ends whatever it
 # left running. Sets STATUS: called as a condition, it would turn errexit off.
 within() {

@@ -6,7 +6,7 @@
 # libibverbs loads what RDMAV_DRIVERS names first, and the first that matches wins.
 use_provider() {
 	case $1 in
-	roxide) export RDMAV_DRIVERS=$CHECKOUT/build/provider/libroxide ;;
+	roxide) export RDMAV_DRIVERS=$PROVIDER_DIR/libroxide ;;
 	stock) export RDMAV_DRIVERS=rxe ;;
 	*) fail "PROVIDER is 'stock' or 'roxide', not '$1'" ;;
 	esac
@@ -23,7 +23,10 @@ with_provider() {
 
 # is_served_by_ours HOST: the tools see timestamps, which only our provider has.
 is_served_by_ours() {
-	[[ $(on "$1" ibv_devinfo -v -d "rdma_$1") =~ "completion timestamp_mask:"[[:space:]]+0xf ]]
+	local text
+
+	text=$(on "$1" ibv_devinfo -v -d "rdma_$1") || fail "ibv_devinfo cannot open rdma_$1"
+	[[ $text =~ "completion timestamp_mask:"[[:space:]]+0xf ]]
 }
 
 # wants_both_providers: a suite that has run with the stock provider should go on

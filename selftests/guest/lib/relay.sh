@@ -4,7 +4,7 @@
 
 # relay COMMAND...: makes COMMAND's cases the suite's, as they finish.
 relay() {
-	local line name plan=none cases=0
+	local line name plan=none cases=0 failures=$KTAP_CNT_FAIL status=0
 
 	while IFS= read -r line; do
 		name=${line#*ok * }
@@ -17,7 +17,15 @@ relay() {
 		*) echo "# ${line#\# }" ;;
 		esac
 	done < <("$@" 2>&1)
-	[[ ${plan%% *} == "$cases" ]] || ktap_test_fail "$1 finishes its plan"
+	wait $! || status=$?
+
+	if [[ ${plan%% *} != "$cases" ]]; then
+		ktap_test_fail "${1##*/} finishes its plan"
+	elif ((cases == 0)); then
+		[[ ${ONLY-} ]] || ktap_test_fail "${1##*/} runs a case"
+	elif ((status && KTAP_CNT_FAIL == failures)); then
+		ktap_test_fail "${1##*/} ends in success, not in status $status"
+	fi
 }
 
 # port_of HOST ADDRESS: the host's port, as the verbs program takes it.

@@ -43,12 +43,7 @@ served() {
 
 # server_is CONDITION...: waits for CONDITION, unless the server dies first.
 server_is() {
-	eventually server_meets "$@"
-}
-
-server_meets() {
-	kill -0 "$SERVER_JOB" 2>/dev/null || fail "the server ended early: $(<"$SCRATCH/server")"
-	"$@"
+	job_reaches "$SERVER_JOB" "$@" || fail "the server said: $(<"$SCRATCH/server")"
 }
 
 # client HOST PROGRAM...: runs the server's client, and waits for both.
@@ -122,7 +117,7 @@ cm_tool() {
 watch_events() {
 	: >"$SCRATCH/events"
 	on "$1" ibv_asyncwatch -d "rdma_$1" >>"$SCRATCH/events" &
-	eventually saw_event "async event FD"
+	job_reaches $! saw_event "async event FD"
 }
 
 # saw_event TEXT
@@ -139,5 +134,5 @@ keep_busy() {
 	serve "$2" rping -s -a "$address" -S 30000
 	server_is cm_listening "$2"
 	on "$1" rping -c -a "$address" -S 30000 -V &
-	eventually counter_exceeds "rdma_$1" rdma_sends $((before + 10))
+	job_reaches $! counter_exceeds "rdma_$1" rdma_sends $((before + 10))
 }

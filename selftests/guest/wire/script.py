@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""One end of a connection, played packet by packet with scapy."""
+"""One end of a connection, driven packet by packet with scapy."""
 
 import itertools
 import struct

@@ -41,7 +41,7 @@ install_packages() {
 	indexed updates/dkms/roxide.ko
 	equal "$(find "$MACHINE/usr/lib/modules/$RELEASE/updates" -type f -printf '%f\n')" roxide.ko.xz
 	prints 'DKMS module signing key' inside modinfo -k "$RELEASE" --field signer roxide
-	equal "$(inside dpkg --verify ibverbs-providers roxide-dkms roxide-provider)" ""
+	silent inside dpkg --verify ibverbs-providers roxide-dkms roxide-provider
 }
 
 hide_source() {

@@ -49,6 +49,23 @@ TEST(resize_keeps_completions_in_order)
 	expect_writes(a, 21, 2);
 }
 
+/* Most are copied with the CQ unlocked, while the flush is still adding more. */
+TEST(resize_keeps_thousands_of_completions_that_are_still_arriving)
+{
+	const int count = 4000;
+
+	a->rcq = create_cq(a, count);
+	connect_ends(a, b, .depth = count, .sges = 1);
+	for (int i = 0; i < count; i++)
+		post_recv(a, .id = i);
+	move_to(a, IBV_QPS_ERR);
+	for (int i = 0; i < 4; i++)
+		MUST(ibv_resize_cq(a->rcq, count << i));
+	for (int i = 0; i < count; i++)
+		expect_recv_status(a, i, IBV_WC_WR_FLUSH_ERR);
+	expect_no_completion(a->rcq);
+}
+
 TEST(resize_keeps_the_arming)
 {
 	connect_ends(a, b);

@@ -22,7 +22,7 @@
 #define SPAN 1000
 #define WRITABLE (1 * SLOT + 104)
 #define READABLE (2 * SLOT + 104)
-#define INBOX (3 * SLOT + 104)
+#define RECEIVE_AT (3 * SLOT + 104)
 #define FILL 0x5a
 
 /* Opcodes without their transport, and which of them have each header. */
@@ -278,7 +278,7 @@ LONG_TEST(qps_that_are_not_receiving_stay_silent, LIMIT)
 			walk_to(victim, IBV_QPS_RTS);
 			if (*state == IBV_QPS_INIT)
 				walk_to(victim, *state);
-			post_recv(victim, .at = INBOX, .length = SPAN);
+			post_recv(victim, .at = RECEIVE_AT, .length = SPAN);
 			if (*state != IBV_QPS_INIT)
 				move_to(victim, *state);
 			for (int round = 0; round < amount(10, 500); round++)
@@ -296,7 +296,7 @@ static void post_request(struct end *victim)
 	const bool reliable = victim->options.type == IBV_QPT_RC;
 
 	if (reliable && one_in(2))
-		post(victim, any_of(IBV_WR_RDMA_READ, IBV_WR_ATOMIC_FETCH_AND_ADD), .at = INBOX,
+		post(victim, any_of(IBV_WR_RDMA_READ, IBV_WR_ATOMIC_FETCH_AND_ADD), .at = RECEIVE_AT,
 		     .length = any_of(1, MTU, SPAN));
 	else
 		post(victim, IBV_WR_SEND, .at = READABLE, .length = below(MTU));
@@ -308,7 +308,7 @@ static void run_episode(struct end *victim, int *successes)
 
 	walk_to(victim, state == IBV_QPS_RTR ? state : IBV_QPS_RTS);
 	for (int i = below(3); i > 0; i--)
-		post_recv(victim, .at = INBOX, .length = any_of(SMALL, SPAN));
+		post_recv(victim, .at = RECEIVE_AT, .length = any_of(SMALL, SPAN));
 	for (int i = below(3); i > 0 && state != IBV_QPS_RTR; i--)
 		post_request(victim);
 	/* A late packet of the last episode may have put it in error. */
@@ -328,7 +328,7 @@ static bool has_gone_deep(struct end *a, const long *before)
 		if (counter(a, *name) == before[name - refusals])
 			return false;
 	return bed.payloads && memcmp(a->buf + WRITABLE, a->shadow + WRITABLE, SPAN) &&
-	       memcmp(a->buf + INBOX, a->shadow + INBOX, SPAN);
+	       memcmp(a->buf + RECEIVE_AT, a->shadow + RECEIVE_AT, SPAN);
 }
 
 LONG_TEST(live_qps_give_only_what_was_granted, LIMIT)
@@ -351,5 +351,5 @@ LONG_TEST(live_qps_give_only_what_was_granted, LIMIT)
 		MUST(ibv_destroy_qp(victim->qp));
 	expect_bystander_to_work();
 	ignore_data(a, WRITABLE, SPAN);
-	ignore_data(a, INBOX, SPAN);
+	ignore_data(a, RECEIVE_AT, SPAN);
 }

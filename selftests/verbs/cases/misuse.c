@@ -52,8 +52,8 @@ TEST(write_to_a_freed_page_survives_reclaim)
 	MUST(memcmp(page, a->buf, SMALL));
 }
 
-/* A resize copies the posted entries under a spinlock, and the process says how many there are. */
-TEST(srq_that_claims_to_be_full_is_not_copied)
+/* A resize copies the posted entries, and the process says how many there are. */
+TEST(srq_that_claims_to_be_full_is_moved_only_where_it_fits)
 {
 	struct ibv_srq_attr attr = { .max_wr = (1 << 17) - 1 };
 	struct mapping rings[5];
@@ -63,5 +63,6 @@ TEST(srq_that_claims_to_be_full_is_not_copied)
 	for_each(ring, rings)
 		if (ring->size > attr.max_wr)
 			((struct rxe_queue_buf *)ring->start)->producer_index = attr.max_wr;
-	CHECK_EQ(ibv_modify_srq(a->srq, &attr, IBV_SRQ_MAX_WR), EBUSY);
+	CHECK_EQ(ibv_modify_srq(a->srq, &(struct ibv_srq_attr){ .max_wr = 1 }, IBV_SRQ_MAX_WR), EINVAL);
+	MUST(ibv_modify_srq(a->srq, &attr, IBV_SRQ_MAX_WR));
 }

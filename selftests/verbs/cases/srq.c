@@ -97,6 +97,21 @@ TEST(resize_keeps_what_is_posted)
 		consume(a, slot);
 }
 
+TEST(resize_keeps_more_than_is_copied_under_the_lock)
+{
+	const int count = 200;
+
+	create_srq(b, count);
+	connect_ends(a, b);
+	for (int i = 0; i < count; i++)
+		post_recv(b, .id = i);
+	MUST(resize_srq(b, 4 * count));
+	for (int i = 0; i < count; i++) {
+		complete(a, IBV_WR_SEND, .length = 0);
+		expect_recv(b, i, 0);
+	}
+}
+
 TEST(qp_in_error_reports_its_last_wqe_and_leaves_the_rest)
 {
 	create_srq(b, SLOTS);

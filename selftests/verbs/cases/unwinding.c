@@ -416,10 +416,25 @@ static long faults_of_the_rarer_kind(void)
 	return PLENTY - (slab > pages ? slab : pages);
 }
 
-/* Two in five of the allocations that cannot sleep fail, on any CPU and in any context. */
+static void advance_mixes(struct mix mixes[2])
+{
+	for (int i = 0; i < 2; i++) {
+		advance_mix(&mixes[i]);
+		CHECK(!mixes[i].broken);
+	}
+	usleep(MSEC);
+}
+
+/*
+ * Two in five of the allocations that cannot sleep fail, on any CPU and in any
+ * context. A link whose pools have pages recycles its buffers and allocates nothing,
+ * so this needs new links, and at first lets their pools have no page.
+ */
 LONG_TEST(data_path_is_only_delayed, 1000 * SECOND)
 {
+	const int pool_page_order = 4;
 	struct mix mixes[2];
+	unsigned int verified;
 
 	open_mix(&mixes[0], a, b);
 	open_mix(&mixes[1], b, a);
@@ -428,14 +443,17 @@ LONG_TEST(data_path_is_only_delayed, 1000 * SECOND)
 	MUST(mlockall(MCL_CURRENT));
 	tune_injectors("ignore-gfp-wait", true);
 	tune_injectors("times", PLENTY);
-	tune_injectors("probability", 40);
-	while (faults_of_the_rarer_kind() < amount(60, 3000)) {
-		for_each(mix, mixes) {
-			advance_mix(mix);
-			CHECK(!mix->broken);
-		}
-		usleep(MSEC);
-	}
+	write_number(FAULTS "/fail_page_alloc/min-order", pool_page_order);
+	write_number(FAULTS "/fail_page_alloc/probability", 100);
+	write_number(FAULTS "/failslab/probability", 40);
+	while (faults_of_the_rarer_kind() < amount(60, 3000))
+		advance_mixes(mixes);
+
+	write_number(FAULTS "/fail_page_alloc/probability", 40);
+	write_number(FAULTS "/fail_page_alloc/min-order", 0);
+	verified = mixes[0].verified;
+	while (mixes[0].verified < verified + amount(50, 2500))
+		advance_mixes(mixes);
 	for_each(mix, mixes) {
 		drain_mix(mix);
 		CHECK(!mix->broken && mix->verified >= MIX_DEPTH);

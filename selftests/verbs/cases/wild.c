@@ -238,8 +238,8 @@ LONG_TEST(attributes_harm_no_other_program, 1000 * SECOND)
 		run_wild();
 
 	/* The first slot, at which the other program aims, stays as it is. */
-	for (uint64_t turn = 1; !waitpid(child, &status, WNOHANG); turn++) {
-		set_word(a, SLOT, turn);
+	for (uint64_t round = 1; !waitpid(child, &status, WNOHANG); round++) {
+		set_word(a, SLOT, round);
 		complete(a, IBV_WR_RDMA_WRITE, .at = SLOT);
 		expect_data(b, SLOT, SMALL);
 		usleep(50 * MSEC);

@@ -19,7 +19,7 @@ void find_port(struct port *port, char *argument)
 		device++;
 	if (!*device)
 		fail("there is no RDMA device '%s'", name);
-	if (!gid_index)
+	if (!gid_index || !*gid_index)
 		fail("give %s a GID index, as in %s:1", name, name);
 
 	*port = (struct port){ .device = *device, .gid_index = atoi(gid_index), .netns = argument };

@@ -14,7 +14,7 @@
 static const char usage[] =
 	"usage: verbs [OPTION...] DEVICE:GID[:NETNS] DEVICE:GID[:NETNS] [[!]PATTERN...]\n"
 	"Runs, between two ports, the cases that match a shell PATTERN (all, if there is\n"
-	"none) and no !PATTERN.\n"
+	"none) and no !PATTERN. A pattern that matches no case is an error.\n"
 	"  -l LABEL  put LABEL before each name\n"
 	"  -o REGEX  run only the cases whose labelled names match\n"
 	"  -f        also run the cases that C rxe is known to fail\n"
@@ -73,7 +73,7 @@ long median(long *values, size_t count)
 	return values[count / 2];
 }
 
-void reach(const char *file, int line)
+void record_line(const char *file, int line)
 {
 	if (current && !strcmp(file, current->file))
 		progress->line = line;
@@ -176,7 +176,7 @@ static void run(const struct test *test, const struct port ports[2])
 	}
 }
 
-static bool chosen(const struct test *test, char **patterns)
+static bool matches(const struct test *test, char **patterns)
 {
 	bool narrowed = false, matched = false;
 
@@ -188,7 +188,23 @@ static bool chosen(const struct test *test, char **patterns)
 			return false;
 		}
 	}
-	return (matched || !narrowed) && !regexec(&only, full_name(test), 0, NULL, 0);
+	return matched || !narrowed;
+}
+
+static bool chosen(const struct test *test, char **patterns)
+{
+	return matches(test, patterns) && !regexec(&only, full_name(test), 0, NULL, 0);
+}
+
+/* Otherwise a case that is renamed would drop out of its suites unnoticed. */
+static void check_pattern(const char *pattern, char **patterns)
+{
+	bool excludes = *pattern == '!';
+
+	for (const struct test *test = tests; test; test = test->next)
+		if (!fnmatch(pattern + excludes, test->name, 0) && (excludes || matches(test, patterns)))
+			return;
+	fail("no case matches '%s'", pattern);
 }
 
 int main(int argc, char **argv)
@@ -215,6 +231,8 @@ int main(int argc, char **argv)
 	patterns = argv + optind + 2;
 
 	ksft_print_header();
+	for (char **pattern = patterns; *pattern; pattern++)
+		check_pattern(*pattern, patterns);
 	progress = map(sizeof(*progress), MAP_SHARED);
 	find_port(&ports[0], argv[optind]);
 	find_port(&ports[1], argv[optind + 1]);
@@ -222,7 +240,7 @@ int main(int argc, char **argv)
 	for (struct test *test = tests; test; test = test->next)
 		plan += chosen(test, patterns);
 	if (!plan)
-		ksft_exit_skip("no case matches\n");
+		ksft_exit_skip("no case was chosen\n");
 	ksft_set_plan(plan);
 
 	for (struct test *test = tests; test; test = test->next) {

@@ -55,12 +55,12 @@ void __attribute__((noreturn)) skip(const char *reason);
 /* Skips if @end is a C rxe device, which has the fault that @reason names. */
 void skip_on_rxe(const struct end *end, const char *reason);
 #define RXE_HIDES_LOCAL_ERRORS "rxe flushes its whole send queue on a local error, and loses the cause"
-/* Says which turn of a loop this is, should it fail. */
+/* Says which iteration of a loop this is, should it fail. */
 void __attribute__((format(printf, 1, 2))) note(const char *format, ...);
 
 /* Records the line a case has reached, for the report of a failure or a hang. */
-void reach(const char *file, int line);
-#define TRACED(call) (reach(__FILE__, __LINE__), (call))
+void record_line(const char *file, int line);
+#define TRACED(call) (record_line(__FILE__, __LINE__), (call))
 
 #define CHECK(condition) do {							\
 	errno = 0;								\
