@@ -24,7 +24,7 @@ declare -A BOOTS=(
 ORDER=(debug-tools lint host verbs consumers links counted install debug-faults debug-lifetimes
 	lint-kernel lint-debug)
 
-# The quick forms all run on the stock kernel, and in few boots.
+# Unless `debug` is named, the quick forms all run on the stock kernel, and in few boots.
 declare -A QUICK_BOOTS=(
 	[verbs]="verbs provider timestamps extensions examples moderation pingpong faults hostile teardown scale"
 	[counted]="dim tuning"
@@ -127,7 +127,7 @@ choose() {
 		done
 	fi
 	! is_in timed "$WANTED" || WANTED+=" $TIMED"
-	for name in debug $DEBUG_ONLY; do
+	for name in $DEBUG_ONLY; do
 		[[ $QUICK != 1 ]] || ! is_in "$name" "$WANTED" || die "$name has no quick form"
 	done
 	for job in "${!BOOTS[@]}"; do
@@ -141,7 +141,7 @@ start_tests() {
 
 	SUITES=$(list_suites)
 	choose "$@"
-	if [[ $QUICK == 1 ]]; then
+	if [[ $QUICK == 1 ]] && ! is_in debug "$WANTED"; then
 		BOOTS=()
 		for job in "${!QUICK_BOOTS[@]}"; do
 			BOOTS[$job]=${QUICK_BOOTS[$job]}
