@@ -158,10 +158,9 @@ impl Fixture {
     /// Takes one completion, and says whether there was one.
     pub(super) fn poll(&self) -> bool {
         let mut wc = bindings::ib_wc::default();
+        let poll = self.ops().poll_cq;
         // SAFETY: The CQ is of the device that has this verb, and there is room for one entry.
-        self.ops()
-            .poll_cq
-            .is_some_and(|poll| unsafe { poll(self.cq, 1, &mut wc) } == 1)
+        poll.is_some_and(|poll| unsafe { poll(self.cq, 1, &mut wc) } == 1)
     }
 }
 

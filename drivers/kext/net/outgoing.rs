@@ -174,7 +174,8 @@ impl<'a> Outgoing<'a> {
             if let Some(check) = self.headers_mut().last_chunk_mut() {
                 *check = sum.to_ne_bytes();
             }
-            let segs = payload.div_ceil(segment.get());
+            // `div_ceil` would be compiled with a panic in it.
+            let segs = (payload.wrapping_sub(1) / segment).wrapping_add(1);
             // SAFETY: The buffer has never been cloned, and a UDP header follows its IP header.
             unsafe { self.skb.set_udp_gso(segment.get() as u16, segs as u16) };
         }
