@@ -54,19 +54,23 @@ mod wqe;
 
 /// The wire format: everything that follows the UDP header.
 pub mod wire {
+    mod cnp;
     mod constants;
     mod header;
     pub mod icrc;
     mod opcode;
     mod packet;
     mod payload;
+    mod port;
     mod run;
 
+    pub use cnp::is_cnp;
     pub use constants::{DEFAULT_PKEY, GRH_LEN, UDP_PORT};
     pub use header::{Aeth, Atomic, Flush, Header, ImmOrInv, Reth, Syndrome};
     pub use opcode::{Kind, Position, Transport};
     pub use packet::{Malformed, Packet};
     pub use payload::{Data, StridedPayload};
+    pub use port::source_port;
     pub(crate) use run::ACK_INTERVAL;
     pub use run::{Middles, Outgoing, PacketRun, Source};
 

@@ -18,7 +18,13 @@ pub(super) fn receive<H: Host>(
 ) -> Result<Result<(), Fatal>, Stalled> {
     let header = &packet.header;
     if header.psn.since(send.table.unacked()) >= send.table.outstanding() {
-        // It is a duplicate, or is left over from an earlier connection.
+        // It is a duplicate, or is left over from an earlier connection. A responder repeats its
+        // latest ACK to announce new credits.
+        if let (Kind::Ack, Some(code)) = (header.kind, packet.credits) {
+            if header.psn.plus(1) == send.table.unacked() {
+                send.credits.on_ack(code);
+            }
+        }
         return Ok(Ok(()));
     }
 
@@ -33,6 +39,9 @@ pub(super) fn receive<H: Host>(
         return Ok(on_gap(send, context));
     }
 
+    if let Some(code) = packet.credits {
+        send.credits.on_ack(code);
+    }
     Ok(match header.aeth.syndrome {
         Syndrome::Ack if is_ack => Ok(()),
         Syndrome::Ack => return accept_reply(send, context, packet),
@@ -122,6 +131,7 @@ fn advance_oldest<H: Host>(
     psns: u32,
 ) {
     if send.table.acknowledge(oldest, psns) {
+        send.credits.on_completion(context.host);
         context.host.complete_request(Status::Success);
         send.window.on_completion();
         send.failure = (send.failure).and_then(|(index, why)| Some((index.checked_sub(1)?, why)));

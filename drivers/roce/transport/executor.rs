@@ -40,6 +40,8 @@ pub(super) enum Refusal {
     Invalid,
     /// The key, range or rights are wrong.
     Access,
+    /// The same, for a WRITE with immediate data that has taken a receive.
+    AccessWithReceive,
     /// The message is longer than the receive.
     TooLong,
     /// The receive names memory that cannot be written.
@@ -138,7 +140,10 @@ fn write<H: Host>(
     // An empty WRITE needs no valid key or address (IBA C9-88).
     if range.length != 0 {
         let address = range.skip(offset).address;
-        (context.host).write_remote(range.key, address, packet.data())?;
+        match (context.host).write_remote(range.key, address, packet.data()) {
+            Err(Fault::Denied) if has_immediate => return Err(Refusal::AccessWithReceive),
+            other => other?,
+        }
     }
     if has_immediate {
         complete(context, packet, stored);

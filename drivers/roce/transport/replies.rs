@@ -44,17 +44,14 @@ pub struct Reply {
     end: Psn,
     psns: u32,
     msn: u32,
-    /// The packets from `psn` on that have been sent.
+    /// The packets from `psn` on that have been sent, and those that are still to be.
     sent: u32,
+    unsent: u32,
     /// Whether it has been asked for again.
     replayed: bool,
 }
 
 impl Reply {
-    fn unsent(&self) -> u32 {
-        self.end.since(self.psn).saturating_sub(self.sent)
-    }
-
     /// Returns up to `budget` of its packets that are still to be sent.
     #[inline]
     fn run(&self, qp: &Shared, budget: u32) -> PacketRun {
@@ -77,7 +74,7 @@ impl Reply {
                     mtu,
                     skipped: self.sent,
                     remaining: rest.length,
-                    count: self.unsent().min(budget),
+                    count: self.unsent.min(budget),
                     source: Source::Remote(rest),
                     ..PacketRun::bare(header)
                 }
@@ -126,7 +123,7 @@ impl<R: DerefMut<Target = [Reply]>> Replies<R> {
     /// Whether a new reply would find a slot. A requester that keeps to its limit has had the
     /// oldest reply, so a replay of that one can be given up.
     pub(super) fn has_room(&self) -> bool {
-        (self.slots.get(self.next)).is_some_and(|oldest| oldest.replayed || oldest.unsent() == 0)
+        (self.slots.get(self.next)).is_some_and(|oldest| oldest.replayed || oldest.unsent == 0)
     }
 
     pub(super) fn add(&mut self, content: Content, psn: Psn, psns: u32, msn: u32) {
@@ -138,6 +135,7 @@ impl<R: DerefMut<Target = [Reply]>> Replies<R> {
                 end: psn.plus(psns),
                 psns,
                 msn,
+                unsent: psns,
                 ..Reply::default()
             };
             self.next = self.next.wrapping_add(1).checked_rem(len).unwrap_or(0);
@@ -145,38 +143,49 @@ impl<R: DerefMut<Target = [Reply]>> Replies<R> {
         }
     }
 
-    /// Queues again the reply that a duplicate `request` asks for, if it is still on record.
-    pub(super) fn replay(&mut self, request: &Header, mtu: Mtu) {
-        for age in 1..=self.slots.len() {
-            let Some(reply) = self.at(age) else { return };
-            let psns = reply.end.since(request.psn);
-            if !(1..=reply.psns).contains(&psns) {
-                continue;
-            }
-            // A READ is done again from where it now asks. Anything else gets its first answer.
-            if request.kind == Kind::Read {
-                let wanted = Content::Data(request.remote);
-                if !matches!(reply.content, Content::Data(_)) || wanted.psns(mtu) != psns {
-                    return;
-                }
-                reply.content = wanted;
-            } else if reply.psns != 1 {
-                return;
-            }
-            reply.psn = request.psn;
-            reply.sent = 0;
+    /// Finds the reply that took `psn`, and its age.
+    fn find(&mut self, psn: Psn) -> Option<(usize, &mut Reply)> {
+        let took_psn = |reply: &mut Reply| (1..=reply.psns).contains(&reply.end.since(psn));
+        let age = (1..=self.slots.len()).find(|age| self.at(*age).is_some_and(took_psn))?;
+        Some((age, self.at(age)?))
+    }
+
+    fn reopen(&mut self, age: usize) {
+        self.open = self.open.max(age);
+        self.throttle.on_loss();
+    }
+
+    /// Queues again the first answer to a duplicate atomic or FLUSH, if it is still on record.
+    pub(super) fn replay(&mut self, request: &Header) {
+        if let Some((age, reply)) = self.find(request.psn).filter(|(_, reply)| reply.psns == 1) {
+            (reply.psn, reply.unsent, reply.sent) = (request.psn, 1, 0);
             reply.replayed = true;
-            self.open = self.open.max(age);
-            self.throttle.on_loss();
-            return;
+            self.reopen(age);
         }
+    }
+
+    /// Queues the `psns` packets that a duplicate READ now asks for, and says whether it starts in a
+    /// READ that is still on record. If it `is_longer` than all that has been asked, the record grows.
+    pub(super) fn read_again(&mut self, request: &Header, psns: u32, is_longer: bool) -> bool {
+        let is_read = |(_, reply): &(usize, &mut Reply)| matches!(reply.content, Content::Data(_));
+        let Some((age, reply)) = self.find(request.psn).filter(is_read) else {
+            return false;
+        };
+        if is_longer {
+            (reply.end, reply.psns) = (request.psn.plus(psns), psns);
+        }
+        reply.content = Content::Data(request.remote);
+        (reply.psn, reply.unsent, reply.sent) = (request.psn, psns, 0);
+        reply.replayed = true;
+        self.reopen(age);
+        true
     }
 
     /// Returns the reply of that age, if it has packets to send.
     #[inline]
     fn unsent(&mut self, age: usize) -> Option<&Reply> {
         self.at(age)
-            .filter(|reply| reply.unsent() != 0)
+            .filter(|reply| reply.unsent != 0)
             .map(|reply| &*reply)
     }
 
@@ -184,6 +193,7 @@ impl<R: DerefMut<Target = [Reply]>> Replies<R> {
     fn advance(&mut self, age: usize, packets: u32) {
         if let Some(reply) = self.at(age) {
             reply.sent = reply.sent.saturating_add(packets);
+            reply.unsent = reply.unsent.saturating_sub(packets);
         }
     }
 

@@ -31,7 +31,10 @@ pub(super) fn run<H: Host>(
         None => {}
     }
     // Each refusal can cost a repeated packet, so after one every message sets AckReq.
-    let shares_acks = !core::mem::take(&mut send.was_refused) && context.is_reliable();
+    // So does every message that may be the last to have a credit.
+    let shares_acks = !core::mem::take(&mut send.was_refused)
+        && context.is_reliable()
+        && !send.credits.are_in_use();
     let mut pass = Pass {
         send,
         is_draining,
@@ -108,11 +111,27 @@ impl Pass<'_> {
         host.request(index)
     }
 
-    /// Returns how many packets like those of `request` the window allows from `cursor` on.
+    /// Returns how many packets like those of `request` the window and the credits allow from
+    /// `cursor` on.
     #[inline]
-    fn window<H>(&self, context: &Context<'_, H>, cursor: &Cursor, request: &Request) -> u32 {
-        let unacked = self.send.table.unacked();
-        (self.send.window).limit(&context.qp.attributes, unacked, cursor, request)
+    fn window<H: Host>(
+        &self,
+        context: &mut Context<'_, H>,
+        cursor: &Cursor,
+        request: &Request,
+    ) -> u32 {
+        let SendState {
+            table,
+            window,
+            credits,
+            ..
+        } = &*self.send;
+        (window.limit(&context.qp.attributes, table.unacked(), cursor, request)).min(credits.limit(
+            context.host,
+            table,
+            cursor,
+            request,
+        ))
     }
 
     /// Executes a request that sends nothing, unless that was done before going back.

@@ -6,7 +6,7 @@ use super::context::{Context, Fatal, Progress, Stalled};
 use super::executor::{Message, Outcome, Refusal};
 use super::replies::{Replies, Reply, Sending};
 use crate::host::{Event, Host, Stat};
-use crate::units::{Access, Psn};
+use crate::units::{Access, Psn, MAX_MESSAGE};
 use crate::wire::{Header, Kind, Packet, Syndrome};
 use crate::wqe::{Received, Status};
 use core::ops::DerefMut;
@@ -120,12 +120,35 @@ impl<R: DerefMut<Target = [Reply]>> Responder<R> {
                 }
                 // A duplicate READ names its own range, so it needs the right as much as a new one.
                 Kind::Read if !attributes.access.allows(Access::REMOTE_READ) => {}
-                _ => self.replies.replay(header, attributes.mtu),
+                Kind::Read => self.read_again(context, header),
+                _ => self.replies.replay(header),
             }
         } else if self.sequence == Sequence::InOrder {
             context.host.note(Stat::OutOfSequence);
             self.sequence = Sequence::AwaitingRetry;
             self.pending_ack = Some((self.expected, Syndrome::SequenceError));
+        }
+    }
+
+    /// Answers a duplicate READ. A requester need not cut its retry as it cut the first attempt, so
+    /// this may end sooner than that did, or go on into PSNs that are new.
+    fn read_again<H: Host>(&mut self, context: &mut Context<'_, H>, header: &Header) {
+        let psns = context.qp.attributes.mtu.packets_for(header.remote.length);
+        let new = psns.saturating_sub(self.expected.since(header.psn));
+        if header.remote.length > MAX_MESSAGE || (new != 0 && self.message != Message::None) {
+            return;
+        }
+        if new != 0
+            && (context
+                .host
+                .check_remote(header.remote, Access::REMOTE_READ))
+            .is_err()
+        {
+            return self.refuse(context, self.expected, Refusal::Access);
+        }
+        if self.replies.read_again(header, psns, new != 0) && new != 0 {
+            self.pending_ack = None;
+            self.accept(new);
         }
     }
 
@@ -147,6 +170,14 @@ impl<R: DerefMut<Target = [Reply]>> Responder<R> {
             Refusal::Access => {
                 host.note(Stat::AccessViolation);
                 host.raise(Event::AccessViolation);
+                Syndrome::AccessError
+            }
+            Refusal::AccessWithReceive => {
+                host.note(Stat::AccessViolation);
+                host.complete_receive(&Received {
+                    by_write: true,
+                    ..Received::failed(Status::LocalProtection)
+                });
                 Syndrome::AccessError
             }
             Refusal::TooLong => {
@@ -187,7 +218,7 @@ impl<R: DerefMut<Target = [Reply]>> Responder<R> {
                     }
                     Refusal::NotReady => Stat::NoReceive,
                     Refusal::Invalid | Refusal::TooLong => Stat::InvalidRequest,
-                    Refusal::Access => Stat::AccessViolation,
+                    Refusal::Access | Refusal::AccessWithReceive => Stat::AccessViolation,
                 });
                 self.message = Message::None;
             }

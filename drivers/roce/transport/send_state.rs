@@ -2,7 +2,7 @@
 
 //! The state that the requester and the completer share.
 
-use crate::congestion::SendWindow;
+use crate::congestion::{Credits, SendWindow};
 use crate::recovery::GoBackN;
 use crate::units::Psn;
 use crate::wqe::{Status, WqeTable};
@@ -11,6 +11,7 @@ use crate::wqe::{Status, WqeTable};
 pub(super) struct SendState {
     pub(super) table: WqeTable,
     pub(super) window: SendWindow,
+    pub(super) credits: Credits,
     pub(super) recovery: GoBackN,
     /// The index of a request that cannot be sent, and why. It fails once those before it have
     /// completed.

@@ -41,6 +41,8 @@ pub struct Packet<'a> {
     pub header: Header,
     /// Its payload, without the pad.
     pub payload: &'a [u8],
+    /// The credit code, if it has an AETH that is an ACK.
+    pub(crate) credits: Option<u8>,
     /// If it stands for several packets, this is their number and their payload.
     pub(super) merged: Option<(u32, Data<'a>)>,
 }
@@ -100,12 +102,14 @@ impl<'a> Packet<'a> {
             header.operand = input.u64()?;
             header.compare = input.u64()?;
         }
+        let mut credits = None;
         if has.aeth {
             let [syndrome, a, b, c] = input.take()?;
             header.aeth = Aeth {
                 syndrome: Syndrome::decode(syndrome).ok_or(Malformed::Unknown)?,
                 msn: u32::from_be_bytes([0, a, b, c]),
             };
+            credits = (header.aeth.syndrome == Syndrome::Ack).then_some(syndrome & 0x1f);
         }
         if has.atomic_ack_eth {
             header.operand = input.u64()?;
@@ -127,6 +131,7 @@ impl<'a> Packet<'a> {
         Ok(Self {
             header,
             payload,
+            credits,
             merged: None,
         })
     }

@@ -238,6 +238,7 @@ impl PacketRun {
                 ..self.header
             },
             payload: &[],
+            credits: None,
             merged: Some((self.count, Data::Lent(length))),
         }
     }

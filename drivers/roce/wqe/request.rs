@@ -78,17 +78,20 @@ impl Request {
         !self.fence && matches!(self.operation, Operation::Send(_) | Operation::Write { .. })
     }
 
+    /// Whether it uses one of the responder's receives.
+    #[inline]
+    pub(crate) fn uses_receive(&self) -> bool {
+        match self.operation {
+            Operation::Send(_) | Operation::Datagram { .. } => true,
+            Operation::Write { trailer, .. } => trailer != ImmOrInv::None,
+            _ => false,
+        }
+    }
+
     /// Whether its last packet asks for an event. Only a message that uses a receive can.
     #[inline]
     pub(crate) fn is_solicited(&self) -> bool {
-        let is_silent = matches!(
-            self.operation,
-            Operation::Write {
-                trailer: ImmOrInv::None,
-                ..
-            }
-        );
-        self.solicited && !is_silent && !self.expects_reply()
+        self.solicited && self.uses_receive()
     }
 
     /// How many PSNs it takes.
@@ -125,11 +128,13 @@ pub enum Status {
 /// The outcome of a receive.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Received {
-    /// How it ended. The other fields mean something only on success.
+    /// How it ended. The other fields but `by_write` mean something only on success.
     pub status: Status,
     /// The bytes that arrived; on a UD QP that includes the 40 of the GRH.
     pub length: u32,
-    /// Whether an RDMA WRITE with immediate data used the receive, leaving its buffer alone.
+    /// Whether an RDMA WRITE with immediate data used the receive, leaving its buffer alone. With
+    /// [`Status::LocalProtection`] it is the WRITE's key that was wrong, which verbs call a local
+    /// access error.
     pub by_write: bool,
     /// Whether the sender asked for an event.
     pub solicited: bool,

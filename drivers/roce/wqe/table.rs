@@ -112,6 +112,11 @@ impl WqeTable {
         self.next_psn
     }
 
+    #[inline]
+    pub(crate) fn is_oldest_partly_acked(&self) -> bool {
+        self.unacked != self.oldest_psn
+    }
+
     /// How many PSNs have been sent and not acknowledged.
     #[inline]
     pub(crate) fn outstanding(&self) -> u32 {

@@ -11,6 +11,7 @@ mod reliable_schedules;
 mod unreliable_schedules;
 
 mod batching;
+mod credits;
 mod deprecated;
 mod flow;
 mod loopback;

@@ -3,7 +3,7 @@
 //! RC after a loss, and with a receiver that is not ready.
 
 use crate::scenario::*;
-use roce::wire::{ImmOrInv, Kind, Syndrome};
+use roce::wire::{ImmOrInv, Kind, Packet, Syndrome};
 use roce::Status::*;
 use roce::{Instant, Stat, State};
 use sim::work::*;
@@ -213,4 +213,21 @@ fn a_write_with_immediate_repeats_only_its_last_packet_after_an_rnr_nak() {
     pair.settle();
     assert_eq!(request_psns(&pair), [0, 1, 2, 2]);
     assert_eq!(pair[B].host.deliveries[0].received.length, 600);
+}
+
+#[test]
+fn a_duplicate_read_is_answered_however_it_is_cut() {
+    for (length, packets, expected) in [(256, 1, 2), (512, 2, 2), (1000, 4, 4)] {
+        let mut pair = rc();
+        perform(&mut pair, [read(0, 512)]);
+        pair[B].deliver(first_packet(A, read(0, length)));
+        pair.settle();
+        let again: Vec<_> = (pair.network.sent_by(B).skip(2))
+            .flat_map(|seen| Packet::parse(&seen.bytes).unwrap().payload)
+            .copied()
+            .collect();
+        assert_eq!(pair.network.sent_by(B).count(), 2 + packets);
+        assert_eq!(again, pair[B].host.memory[..length as usize]);
+        assert_eq!(pair[B].qp.receive_psn().get(), expected);
+    }
 }
