@@ -52,9 +52,9 @@ u16 shim_vlan_dev_vlan_id(const struct net_device *dev)
 	return vlan_dev_vlan_id(dev);
 }
 
-int shim_l3mdev_master_ifindex_by_index(struct net *net, int ifindex)
+int shim_l3mdev_master_ifindex_rcu(const struct net_device *dev)
 {
-	return l3mdev_master_ifindex_by_index(net, ifindex);
+	return l3mdev_master_ifindex_rcu(dev);
 }
 
 void shim_netdev_lock_ops(struct net_device *dev)

@@ -50,9 +50,9 @@ void shim_init_work(struct work_struct *work, work_func_t func, const char *name
 	lockdep_init_map(&work->lockdep_map, name, key, 0);
 }
 
-struct workqueue_struct *shim_alloc_unbound_workqueue(const char *name)
+struct workqueue_struct *shim_alloc_workqueue(const char *name, unsigned int flags)
 {
-	return alloc_workqueue("%s", WQ_UNBOUND, 0, name);
+	return alloc_workqueue("%s", flags, 0, name);
 }
 
 void shim_xa_init_flags(struct xarray *xa, gfp_t flags) { xa_init_flags(xa, flags); }

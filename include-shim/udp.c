@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
-/* UDP sockets, routes and socket buffers. */
+/* Netfilter, routes and socket buffers. */
 
 #include <linux/netfilter.h>
 #include <net/addrconf.h>
+#include <net/gso.h>
 #include <net/ip6_route.h>
-#include <net/udp_tunnel.h>
+#include <net/ip_fib.h>
+#include <net/udp.h>
 #include <net/xfrm.h>
 
 enum {
@@ -33,14 +35,14 @@ int shim_page_count_at(const void *head)
 	return atomic_read_acquire(&virt_to_page(head)->_refcount);
 }
 
-int shim_udp_sock_create(struct net *net, struct udp_port_cfg *cfg, struct socket **sock)
+struct nf_hook_entries __rcu **shim_nf_local_in_ipv4(struct net *net)
 {
-	return udp_sock_create(net, cfg, sock);
+	return &net->nf.hooks_ipv4[NF_INET_LOCAL_IN];
 }
 
-void *shim_rcu_dereference_sk_user_data(struct sock *sk)
+struct nf_hook_entries __rcu **shim_nf_local_in_ipv6(struct net *net)
 {
-	return rcu_dereference_sk_user_data(sk);
+	return &net->nf.hooks_ipv6[NF_INET_LOCAL_IN];
 }
 
 bool shim_in_softirq(void)
@@ -56,6 +58,16 @@ void shim_skb_get(struct sk_buff *skb)
 int shim_skb_linearize(struct sk_buff *skb)
 {
 	return skb_linearize(skb);
+}
+
+bool shim_pskb_may_pull(struct sk_buff *skb, unsigned int len)
+{
+	return pskb_may_pull(skb, len);
+}
+
+void shim_skb_ext_reset(struct sk_buff *skb)
+{
+	skb_ext_reset(skb);
 }
 
 int shim_skb_unclone(struct sk_buff *skb, gfp_t flags)
@@ -96,6 +108,36 @@ int shim_inet_iif(const struct sk_buff *skb)
 int shim_inet6_iif(const struct sk_buff *skb)
 {
 	return inet6_iif(skb);
+}
+
+int shim_inet_sdif(const struct sk_buff *skb)
+{
+	return inet_sdif(skb);
+}
+
+int shim_inet6_sdif(const struct sk_buff *skb)
+{
+	return inet6_sdif(skb);
+}
+
+int shim_fib_lookup(struct net *net, struct flowi4 *fl4, struct fib_result *res)
+{
+	return fib_lookup(net, fl4, res, 0);
+}
+
+u32 shim_fib_result_table(const struct fib_result *res)
+{
+	return res->table->tb_id;
+}
+
+const void *shim_dst_xfrm(const struct dst_entry *dst)
+{
+	return dst_xfrm(dst);
+}
+
+bool shim_dst_has_lwtstate(const struct dst_entry *dst)
+{
+	return dst->lwtstate;
 }
 
 struct dst_entry *shim_ip6_dst_lookup_flow(struct net *net, struct flowi6 *fl6)

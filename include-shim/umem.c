@@ -18,6 +18,11 @@ void *shim_hmm_pfn_address(unsigned long pfn)
 	return page_address(hmm_pfn_to_page(pfn));
 }
 
+bool shim_page_is_anon(const void *address)
+{
+	return folio_test_anon(virt_to_folio(address));
+}
+
 void shim_set_page_dirty(const void *address)
 {
 	set_page_dirty(virt_to_page(address));

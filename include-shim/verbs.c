@@ -12,6 +12,12 @@
 
 enum { SHIM_PORT_ROCE_V2 = RDMA_CORE_PORT_IBA_ROCE_UDP_ENCAP };
 
+/* ib_core exports these, but declares them in a header that it does not install. */
+void rdma_restrack_new(struct rdma_restrack_entry *res, enum rdma_restrack_type type);
+void rdma_restrack_parent_name(struct rdma_restrack_entry *dst,
+			       const struct rdma_restrack_entry *parent);
+void rdma_restrack_add(struct rdma_restrack_entry *res);
+
 struct device *shim_ib_device_dev(struct ib_device *device)
 {
 	return &device->dev;

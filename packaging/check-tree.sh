@@ -17,7 +17,7 @@ has() {
 release=$(<"$tree/include/config/kernel.release")
 [[ $release =~ ^${KERNEL_SERIES/./\\.}([^0-9]|$) ]] ||
 	die "$tree is Linux $release, and the module needs $KERNEL_SERIES"
-for option in RUST MODULES 64BIT INFINIBAND_{USER_ACCESS,VIRT_DMA,ON_DEMAND_PAGING} NET_UDP_TUNNEL CRC32; do
+for option in RUST MODULES 64BIT INFINIBAND_{USER_ACCESS,VIRT_DMA,ON_DEMAND_PAGING} NETFILTER CRC32; do
 	has "$option" || die "$tree is configured without CONFIG_$option"
 done
 ! has PREEMPT_RT || die "$tree is a PREEMPT_RT kernel, which the module does not support"

@@ -13,8 +13,7 @@ from collections import defaultdict
 
 # Where packets, doorbells, timers, workers and the verbs that cannot sleep come in.
 ENTRIES = (
-    r"::udp::encap_rcv::<",
-    r"::netfilter::hook::<",
+    r"Endpoint<.*>>::hook::<",
     r"::post_send::<",
     r"::post_recv::<",
     r"::post_srq_recv::<",

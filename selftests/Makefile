@@ -9,8 +9,8 @@ EXAMPLES ?= $(abspath ../build/examples)
 
 # kmemleak looks for what the others have leaked, so it comes last.
 TEST_PROGS := $(filter-out %/lib.sh %/run.sh %/kmemleak.sh,$(sort $(wildcard guest/*.sh))) guest/kmemleak.sh
-TEST_GEN_FILES := set_path mpi_exchange
-TEST_FILES := $(addprefix guest/,lib.sh lib pyverbs wire) \
+TEST_GEN_FILES := set_path send_datagram mpi_exchange
+TEST_FILES := $(addprefix guest/,lib.sh lib programs pyverbs wire) \
 	$(addprefix $(OUTPUT)/,verbs verbs_direct) \
 	$(addprefix $(EXAMPLES)/,remote_memory latency_probe) \
 	$(addprefix $(PROVIDER_DIR)/,libroxide-rdmav*.so libroxide.so.1 loopback)
@@ -21,7 +21,7 @@ vpath %.c guest/programs
 
 include $(LINUX)/tools/testing/selftests/lib.mk
 
-$(OUTPUT)/set_path: LDLIBS += -libverbs
+$(OUTPUT)/set_path $(OUTPUT)/send_datagram: LDLIBS += -libverbs
 $(OUTPUT)/mpi_exchange: override CC := mpicc
 $(TEST_GEN_FILES): | $(OUTPUT)
 

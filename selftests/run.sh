@@ -15,13 +15,14 @@ source selftests/jobs.sh
 declare -A BOOTS=(
 	[debug-tools]="tools wire"
 	[debug-faults]="faults teardown unwinding hostile"
-	[debug-lifetimes]="abstractions pingpong reload lifetimes"
+	[debug-lifetimes]="abstractions pingpong reload lifetimes sharing smc"
 	[verbs]="verbs provider timestamps extensions examples"
 	[links]="harness link removal netdevs addressing paths moderation large scale misuse"
+	[networks]="policies tunnels stacks"
 	[counted]="dim tuning"
 )
 # While the first waits for its kernel, the other lane gets on with the rest.
-ORDER=(debug-tools lint host verbs consumers links counted install debug-faults debug-lifetimes
+ORDER=(debug-tools lint host networks verbs consumers links counted install debug-faults debug-lifetimes
 	lint-kernel lint-debug)
 
 # Unless `debug` is named, the quick forms all run on the stock kernel, and in few boots.
@@ -31,8 +32,8 @@ declare -A QUICK_BOOTS=(
 )
 QUICK_ORDER=(verbs consumers counted lint host lint-kernel install)
 
-# These show nothing without the debug kernel's checkers, so they have no quick form.
-DEBUG_ONLY="unwinding lifetimes"
+# These need the debug kernel, for its checkers or for a module that the stock one lacks.
+DEBUG_ONLY="unwinding lifetimes smc"
 
 # These compare a time or a rate with a bound, or wait for a server that is slow to start.
 TIMED="dim tuning moderation pingpong timestamps examples faults middleware"
@@ -91,6 +92,7 @@ start_boot() {
 	shift
 
 	[[ $job != debug-tools ]] || set -- LEAKS=0 "$@" # they start hundreds of programs
+	[[ $job != networks ]] || set -- SUITE_TIMEOUT=3600 "$@" # there are hundreds of stacks
 	[[ $job != debug-* ]] || kernel=debug
 	start "$job" boot "$job" "${KERNEL:-$kernel}" "$@"
 }
@@ -200,7 +202,7 @@ start_soaks() {
 MODE=${1-}
 is_in "$MODE" "test test-all soak" || die "the first argument is test, test-all or soak, not '$MODE'"
 shift
-BOOT_SECONDS=3000
+BOOT_SECONDS=4500
 [[ ${REPEATS:=1} =~ ^[1-9][0-9]*$ ]] || die "REPEATS is a number, not '$REPEATS'"
 [[ ${SEED:-0} =~ ^(0|[1-9][0-9]{0,8})$ ]] || die "SEED is a number of up to nine digits, not '$SEED'"
 [[ ${QUICK:=} =~ ^[01]?$ ]] || die "QUICK is 0 or 1, not '$QUICK'"

@@ -21,7 +21,15 @@ pub struct LinkOps {
     pub link_type: *const bindings::rdma_link_ops,
     /// ib_core calls this once the device is unregistered or abandoned, whoever did that.
     pub dealloc_driver: unsafe extern "C" fn(*mut ib_device),
+    /// ib_core calls this for each GID that it adds, perhaps under the RTNL. What it stores through
+    /// its second argument is that GID's [context](crate::verbs::AddressVector::source_context).
+    pub add_gid: GidFn,
+    /// ib_core calls this for each GID that it removes.
+    pub del_gid: GidFn,
 }
+
+/// The type of `add_gid` and `del_gid` in `struct ib_device_ops`.
+pub type GidFn = unsafe extern "C" fn(*const bindings::ib_gid_attr, *mut *mut c_void) -> c_int;
 
 /// An allocated device, and the driver's value for it. Most drivers want a [`Registration`].
 ///
@@ -66,9 +74,12 @@ impl<D: Driver> Device<D> {
         ops.owner = kernel::module::this_module::<D::OwnerModule>()
             .as_ptr()
             .cast();
-        ops.dealloc_driver = link.map(|link| link.dealloc_driver);
         ops.device_group = attributes.as_raw();
         ops::install::<D>(&mut ops);
+        if let Some(link) = link {
+            ops.dealloc_driver = Some(link.dealloc_driver);
+            (ops.add_gid, ops.del_gid) = (Some(link.add_gid), Some(link.del_gid));
+        }
         let data = DeviceData {
             gid_table_len: driver.gid_table_len(),
             driver,

@@ -65,11 +65,21 @@ impl DeviceRef {
             ..Default::default()
         };
         event.element.port_num = PORT;
+        // SAFETY: The device stays registered meanwhile, so unregistering it will flush the work that
+        // this queues.
+        self.if_registered(|| unsafe { bindings::ib_dispatch_event(&event) });
+    }
+
+    /// Has ib_core make a GID for each address of the port's netdevs that lacks one. Takes the RTNL.
+    pub fn rescan_gids(&self) {
+        // SAFETY: The device stays registered meanwhile, and has this port.
+        self.if_registered(|| unsafe { bindings::rdma_roce_rescan_port(self.as_raw(), PORT) });
+    }
+
+    fn if_registered(&self, action: impl FnOnce()) {
         // SAFETY: The device is allocated, which is all that this call needs.
         if unsafe { bindings::shim_ib_device_try_get(self.as_raw()) } {
-            // SAFETY: The device stays registered until the put, so unregistering it will flush
-            // the work that this queues.
-            unsafe { bindings::ib_dispatch_event(&event) };
+            action();
             // SAFETY: This balances the `ib_device_try_get` above.
             unsafe { bindings::ib_device_put(self.as_raw()) };
         }

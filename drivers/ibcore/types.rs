@@ -154,6 +154,7 @@ constants! {
         LOC_QP_OP_ERR = IB_WC_LOC_QP_OP_ERR,
         LOC_PROT_ERR = IB_WC_LOC_PROT_ERR,
         WR_FLUSH_ERR = IB_WC_WR_FLUSH_ERR,
+        LOC_ACCESS_ERR = IB_WC_LOC_ACCESS_ERR,
         REM_OP_ERR = IB_WC_REM_OP_ERR,
         RETRY_EXC_ERR = IB_WC_RETRY_EXC_ERR,
     }

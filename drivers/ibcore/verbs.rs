@@ -14,7 +14,7 @@ mod udata;
 pub use address::{AddressVector, AhAttr};
 pub use cq::{CqInit, DriverAttrs};
 pub(crate) use device::mtu_code;
-pub use device::{roce_mtu, Attribute, Capabilities, PortAttr, Protocol, Ticks};
+pub use device::{roce_mtu, Attribute, Capabilities, Offer, PortAttr, Protocol, Ticks};
 pub use driver::{Driver, QpInit};
 pub(crate) use mr::Description;
 pub use mr::{DmaBuf, UserBuffer};

@@ -24,6 +24,7 @@ pub mod param;
 pub mod sync;
 pub mod system;
 pub mod testing;
+mod workqueue;
 
 pub use module::ModuleGuard;
 

@@ -7,6 +7,5 @@ mod deferred_vfree;
 mod shared;
 mod span;
 
-pub(crate) use deferred_vfree::DeferredVfree;
 pub use shared::SharedMemory;
 pub use span::{Sink, Source, Span};

@@ -3,7 +3,7 @@
 //! Keeps the module's code in place until its deferred frees have run. The guard is made and
 //! dropped in process context. The rest is callable from any context.
 
-use crate::mem::DeferredVfree;
+use crate::workqueue::{self, OpenQueue};
 use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Full, Relaxed, Release};
 use kernel::sync::rcu::rcu_barrier;
@@ -41,17 +41,17 @@ static STATE: Atomic<usize> = Atomic::new(ABSENT);
 /// [`Table`]: crate::sync::Table
 /// [`SharedMemory`]: crate::mem::SharedMemory
 pub struct ModuleGuard {
-    /// It is dropped after the RCU callbacks have run, since they may free shared memory.
-    _vfree: DeferredVfree,
+    /// They are dropped after the RCU callbacks have run, since those may free shared memory.
+    _queues: [OpenQueue; 2],
 }
 
 impl ModuleGuard {
-    /// Makes the guard, with a workqueue called `name`. Fails with `EBUSY` if the module has one.
+    /// Makes the guard, with workqueues called `name`. Fails with `EBUSY` if the module has one.
     pub fn new(name: &CStr) -> Result<Self> {
-        let vfree = DeferredVfree::new(name)?;
-        // INVARIANT: There is only one `DeferredVfree`, so there is no other guard.
+        let queues = [workqueue::VFREE.open(name)?, workqueue::RECLAIM.open(name)?];
+        // INVARIANT: A queue can be open only once, so there is no other guard.
         STATE.store(IDLE, Release);
-        Ok(Self { _vfree: vfree })
+        Ok(Self { _queues: queues })
     }
 
     /// Whether the module has a guard at this moment.

@@ -3,15 +3,17 @@
 //! Network devices, and UDP for a driver that builds its own headers.
 //!
 //! To send, fill an [`Outgoing`] buffer for a [`Flow`] and pass it to a [`Route`]. To receive, open
-//! an [`Endpoint`], which passes each [`Incoming`] buffer to the [`Receiver`] for its interface.
+//! an [`Endpoint`], whose [`Receiver`] may take each [`Datagram`] as an [`Incoming`] buffer.
 //! Both directions run with bottom halves off.
 //!
 //! One buffer may hold several datagrams, as in UDP segmentation offload. It then has one set of
 //! headers, followed by payloads that are all of one size except for the last.
 
 mod address;
+mod address_notifier;
 mod checksum;
 mod datagram;
+mod dst;
 mod endpoint;
 mod flow;
 mod hwtstamp;
@@ -19,7 +21,6 @@ mod incoming;
 mod multicast;
 mod namespace;
 mod netdev;
-#[cfg(CONFIG_NETFILTER)]
 mod netfilter;
 mod nic_clock;
 mod notifier;
@@ -30,16 +31,18 @@ mod ptp;
 mod route;
 mod rtnl;
 mod skb;
-mod udp;
 
 pub use address::Address;
+pub use address_notifier::{AddressNotifier, OnNewAddress};
+pub use datagram::{Datagram, Ingress};
+pub use dst::stacking_changed;
 pub use endpoint::{Endpoint, Receiver};
 pub use flow::Flow;
 pub use hwtstamp::NicStamp;
 pub use incoming::Incoming;
 pub use multicast::Membership;
 pub use namespace::{synchronize_net, Namespace};
-pub use netdev::{Name, NetDev, NetDevInfo};
+pub use netdev::{LinkLayer, Name, NetDev, NetDevInfo};
 pub use nic_clock::{NetDevSource, NicClock, NicClockError};
 pub use notifier::{NetDevEvent, NetDevNotifier, OnNetDevEvent};
 pub use outgoing::Outgoing;

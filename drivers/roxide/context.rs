@@ -3,7 +3,7 @@
 //! A process's opening of the device, and the rings that it has yet to map.
 
 use crate::abi::{ContextRequest, ContextResponse, MapInfo, EXTENSION_MAGIC, EXTENSION_VERSIONS};
-use crate::port::{log::complain, Port};
+use crate::port::{log::report, Port};
 use crate::quota::Serial;
 use ibcore::verbs::Udata;
 use kernel::mm::virt::VmaNew;
@@ -63,7 +63,7 @@ fn negotiate(port: &Port, data: &Udata<'_>) -> Result<bool> {
     let (oldest, newest) = EXTENSION_VERSIONS.into_inner();
     data.respond(&ContextResponse { oldest, newest })?;
     if !EXTENSION_VERSIONS.contains(&version) {
-        complain!(port, Version, "a provider wants version {version} of the ABI's extension, and this module has {oldest} to {newest}: install the two from one release");
+        report!(port, VersionRefused, Version, "a provider wants version {version} of the ABI's extension, and this module has {oldest} to {newest}: install the two from one release");
         // ib_core keeps `EPROTONOSUPPORT` for itself.
         return Err(EPROTO);
     }

@@ -32,6 +32,8 @@ struct Inner {
     adaptive: Option<Adaptive>,
     stamper: Option<Stamper>,
     overflowed: bool,
+    /// Whether a completion has been added since the latest event.
+    has_news: bool,
     completions: u64,
     events: u64,
 }
@@ -86,6 +88,7 @@ impl CompletionQueue {
         }
         let inner = &mut *guard;
         inner.completions = inner.completions.wrapping_add(1);
+        inner.has_news = true;
         self.port.count(Counter::Completions, 1);
 
         let mut action = inner.moderator.complete(urgency, now);
@@ -123,6 +126,7 @@ impl CompletionQueue {
             Action::Wake(time) => self.timer.set(time.0),
             Action::Raise => {
                 inner.events = inner.events.wrapping_add(1);
+                inner.has_news = false;
                 drop(inner);
                 self.port.count(Counter::CqEvents, 1);
                 self.notifier.completion();
@@ -202,6 +206,7 @@ impl Cq {
             adaptive: adaptive.then(Adaptive::new).transpose()?,
             stamper,
             overflowed: false,
+            has_news: false,
             completions: 0,
             events: 0,
         };
@@ -256,6 +261,11 @@ impl Cq {
         } else {
             Arming::Next
         });
+        // The specification has a consumer poll after it arms. UCX does not, and counts on this.
+        let is_overdue = waiting && inner.has_news && inner.entries.ring().is_some();
+        if is_overdue && params::EVENT_ON_ARM.is_on() {
+            action = inner.moderator.complete(Urgency::Error, now);
+        }
         self.queue.act(guard, action);
         waiting
     }
@@ -271,6 +281,10 @@ impl Cq {
             .set_profile(Profile { count, period_us }, now());
         self.queue.act(inner, action);
         Ok(())
+    }
+
+    pub(crate) fn has_dim(&self) -> bool {
+        self.queue.inner.lock().adaptive.is_some()
     }
 
     /// Adds what `rdma resource show cq -dd` prints.

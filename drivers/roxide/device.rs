@@ -10,19 +10,19 @@ use crate::mr::{self, Keys, Mr, Mw};
 use crate::multicast::Groups;
 use crate::pd::Pd;
 use crate::port::{counters, log::report, Port};
-use crate::qp::{Arrival, Qp, QpTable, Watcher};
+use crate::qp::{self, AllQps, Qp, QpTable, Watcher};
 use crate::quota::Quota;
 use crate::srq::Srq;
 use crate::{abi, limits};
 use ibcore::types::{DriverId, Gid, Lkey, QpState, Rkey};
 use ibcore::umem::{FastReg, Prefetch};
 use ibcore::verbs::{AddressVector, AhAttr, Attribute, Capabilities, CqInit, DmaBuf, Driver};
-use ibcore::verbs::{DriverAttrs, PortAttr, Protocol, QpAttributes, QpChange, QpInit};
-use ibcore::verbs::{SrqAttributes, SrqInit, Ticks, Udata, UserBuffer};
+use ibcore::verbs::{DriverAttrs, Offer, PortAttr, Protocol, QpAttributes, QpChange, QpInit};
+use ibcore::verbs::{SrqAttributes, SrqInit, Udata, UserBuffer};
 use kernel::mm::virt::VmaNew;
 use kernel::prelude::*;
 use kernel::sync::Arc;
-use kext::net::{Address, Incoming, NetDev, NetDevInfo, Receiver};
+use kext::net::{Address, Incoming, NetDev, NetDevInfo};
 use kext::sync::{Bh, Sleep};
 use roce::{Key, Qpn};
 use softrdma::{Link, LinkDriver};
@@ -44,11 +44,14 @@ pub(crate) struct Device {
 }
 
 impl LinkDriver for Device {
-    const LINK_TYPE: &'static CStr = c"roxide";
+    type Shared = AllQps;
 
-    fn new(link: Arc<Link>, netdev: &NetDevInfo) -> Result<Arc<Self>> {
+    const LINK_TYPE: &'static CStr = c"roxide";
+    const PORT: u16 = roce::wire::UDP_PORT;
+
+    fn new(all: &AllQps, link: Arc<Link>, netdev: &NetDevInfo) -> Result<Arc<Self>> {
         let (port, keys) = (Port::new(link, netdev)?, Keys::new()?);
-        let qps = QpTable::new(port.clone(), keys.clone())?;
+        let qps = QpTable::new(all, port.clone(), keys.clone())?;
         let device = try_pin_init!(Self {
             port,
             keys,
@@ -72,14 +75,22 @@ impl LinkDriver for Device {
     fn release(&self) {
         self.clock.release();
     }
-}
 
-impl Receiver for Device {
-    const PORT: u16 = roce::wire::UDP_PORT;
+    fn forget_orphaned_routes(all: &AllQps) {
+        qp::forget_orphaned_routes(all);
+    }
 
-    fn receive(&self, buffer: Incoming, bh: &Bh) {
-        let destination = buffer.payload().get(4..).and_then(<[u8]>::first_chunk);
-        let Some(destination) = destination.filter(|_| !buffer.headers().is_empty()) else {
+    fn wrong_vrf(&self, destination: Address) {
+        report!(self.port, Misdirected, WrongVrf, "dropped a packet for {destination} that came in by another VRF: check routes, and set arp_ignore");
+    }
+
+    fn is_destination(&self, buffer: &Incoming, bh: &Bh) -> bool {
+        destination_qp(buffer)
+            .is_some_and(|number| number != Qpn::GSI && self.qps.get(number, bh).is_some())
+    }
+
+    fn receive(&self, buffer: Incoming, netdev: &NetDev, bh: &Bh) {
+        let Some(number) = destination_qp(&buffer) else {
             return report!(
                 self.port,
                 Malformed,
@@ -87,14 +98,12 @@ impl Receiver for Device {
                 "dropped a packet that is truncated or has IP options"
             );
         };
-        let number = Qpn::new(u32::from_be_bytes(*destination));
-
         if buffer.destination().is_multicast() {
             self.groups.for_each_member(buffer.destination(), bh, |qp| {
-                qp.drive(bh, Some(Arrival::from_network(buffer.share())));
+                qp.receive_from(buffer.share(), netdev, bh);
             });
         } else if let Some(qp) = self.qps.get(number, bh) {
-            qp.drive(bh, Some(Arrival::from_network(buffer)));
+            qp.receive_from(buffer, netdev, bh);
         } else {
             report!(
                 self.port,
@@ -106,6 +115,13 @@ impl Receiver for Device {
             );
         }
     }
+}
+
+/// The QP in the first BTH, unless there is none or IP options come before it.
+#[inline]
+fn destination_qp(buffer: &Incoming) -> Option<Qpn> {
+    let field = buffer.payload().get(4..)?.first_chunk()?;
+    (!buffer.headers().is_empty()).then_some(Qpn::new(u32::from_be_bytes(*field)))
 }
 
 fn with_key(mr: Mr) -> (Mr, Rkey) {
@@ -135,12 +151,20 @@ impl Driver for Device {
     const ATTRIBUTES: &'static [Attribute<Self>] = &[
         Attribute {
             name: c"hca_type",
-            show: |_| abi::HCA_TYPE,
+            show: |_, out| out.write_str(abi::HCA_TYPE),
+            store: None,
+        },
+        Attribute {
+            name: c"parent",
+            show: |device, out| match device.port.link.netdev_info() {
+                Some(netdev) => out.write_fmt(fmt!("{}", netdev.name)),
+                None => Ok(()),
+            },
             store: None,
         },
         Attribute {
             name: c"timestamp_source",
-            show: |device| device.clock.source(),
+            show: |device, out| out.write_str(device.clock.source()),
             store: Some(|device, word| device.clock.set_source(&device.port.link, word)),
         },
     ];
@@ -149,13 +173,17 @@ impl Driver for Device {
         self.port.attributes()
     }
 
-    fn query_device(&self, user: User<'_>) -> Result<Option<Ticks>> {
+    fn query_device(&self, user: User<'_>) -> Result<Offer> {
         no_request(Some(&user))?;
         // Reading a NIC's clock is slow and can fail, so it is done only for a response.
         if user.context.is_extended && user.data.has_room::<u8>() {
             user.data.respond(&self.clock.read()?)?;
         }
-        Ok(user.context.is_extended.then_some(clock::TICKS))
+        // The stock provider can use neither.
+        Ok(Offer {
+            ticks: user.context.is_extended.then_some(clock::TICKS),
+            has_moderation: user.context.is_extended,
+        })
     }
 
     fn gid_table_len(&self) -> u16 {
@@ -219,6 +247,10 @@ impl Driver for Device {
 
     fn modify_cq(cq: &Cq, count: u16, period_us: u16) -> Result {
         cq.moderate(count, period_us)
+    }
+
+    fn has_dim(cq: &Cq) -> bool {
+        cq.has_dim()
     }
 
     fn fill_res_cq(cq: &Cq, attrs: &mut DriverAttrs<'_>) -> Result {

@@ -11,14 +11,15 @@ pub(crate) const MAX_AHS: u32 = 1 << 15;
 /// More, for the kernel alone, so that no process can stop connections being made.
 pub(crate) const KERNEL_AHS: u32 = 1 << 10;
 pub(crate) const MAX_WR: u32 = 1 << 20;
-const MAX_SGE: u32 = 32;
-const MAX_INLINE: u32 = 512;
-pub(crate) const MAX_CQE: u32 = (1 << 16) - 1;
+pub(crate) const MAX_SGE: u32 = 32;
+const MAX_INLINE: u32 = 1024;
+pub(crate) const MAX_CQE: u32 = (1 << 22) - 1;
 pub(crate) const MAX_RD_ATOMIC: u8 = 128;
-const MAX_FAST_REG_PAGES: u32 = 512;
+/// SMC-R registers each buffer whole, and its largest is 512 MiB.
+const MAX_FAST_REG_PAGES: u32 = 1 << 17;
 pub(crate) const GID_TABLE_LENS: core::ops::RangeInclusive<u16> = 4..=1024;
 pub(crate) const MAX_GROUPS: u32 = 8192;
-pub(crate) const MAX_GROUP_MEMBERS: u32 = 64;
+pub(crate) const MAX_GROUP_MEMBERS: u32 = 256;
 /// QPs with a memory doorbell, on one device and in one context.
 pub(crate) const MAX_WATCHED: usize = 256;
 pub(crate) const MAX_WATCHED_IN_CONTEXT: usize = 16;

@@ -17,3 +17,7 @@ kext::switch! {
 kext::switch! {
     pub(crate) static TRIALS = ("trials", true, "Let new kernel QPs hold a doorbell to find a deep queue (default on)");
 }
+
+kext::switch! {
+    pub(crate) static EVENT_ON_ARM = ("event_on_arm", false, "Arming a user CQ reports what came since its last event (default off)");
+}

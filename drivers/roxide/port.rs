@@ -14,7 +14,7 @@ use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::Arc;
 use kext::net::NetDevInfo;
 use kext::sync::Counters;
-use log::{complain, Cause, Log};
+use log::{report, Cause, Log};
 use roce::Mtu;
 use softrdma::{Link, Path, PathError};
 
@@ -71,7 +71,10 @@ impl Port {
         self.counters.sum(index)
     }
 
-    pub(crate) fn complain(&self, cause: Cause, line: Arguments<'_>) {
+    /// Counts a fault, and logs it unless its cause has been logged lately.
+    #[cold]
+    pub(crate) fn report(&self, counter: Counter, cause: Cause, line: Arguments<'_>) {
+        self.count(counter, 1);
         self.log.write(&self.link, cause, line);
     }
 
@@ -80,11 +83,11 @@ impl Port {
         Path::resolve(&self.link, vector).map_err(|why| match why {
             PathError::LinkGone => ENODEV,
             PathError::SourceGone(source) => {
-                complain!(self, BadPath, "GID {source} is no longer an address of this link: pick another GID index");
+                report!(self, GidRefused, BadPath, "GID {source} is no longer an address of this link: pick another GID index");
                 EADDRNOTAVAIL
             }
             PathError::MixedFamilies { source, destination } => {
-                complain!(self, BadPath, "GID {source} cannot reach {destination}: pick a GID index of the same IP version");
+                report!(self, GidRefused, BadPath, "GID {source} cannot reach {destination}: pick a GID index of the same IP version");
                 EINVAL
             }
         })

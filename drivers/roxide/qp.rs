@@ -20,13 +20,14 @@ mod observer;
 mod pair;
 mod receive;
 mod runner;
+mod table;
 mod transmit;
 mod tx_cpu;
 mod tx_path;
 mod verbs;
 mod watcher;
 
-pub(crate) use arrival::Arrival;
-pub(crate) use pair::{QpTable, QueuePair};
+pub(crate) use pair::{AllQps, QpTable, QueuePair};
+pub(crate) use table::forget_orphaned_routes;
 pub(crate) use verbs::Qp;
 pub(crate) use watcher::Watcher;

@@ -61,6 +61,8 @@ mod system;
 mod wq;
 
 use kernel::prelude::*;
+use kernel::sync::Arc;
+use kext::sync::Table;
 use softrdma::Registration;
 
 module! {
@@ -88,7 +90,7 @@ impl kernel::Module for Roxide {
             return Err(EINVAL);
         }
         Ok(Self {
-            _links: Registration::new()?,
+            _links: Registration::new(Arc::pin_init(Table::new(), GFP_KERNEL)?)?,
         })
     }
 }

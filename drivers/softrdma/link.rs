@@ -3,12 +3,12 @@
 //! A link: the netdev and the namespace that a device is on. A method serves any context unless it
 //! says that it sleeps.
 
+use crate::netns::Namespaces;
 use core::ptr;
 use ibcore::device_ref::DeviceRef;
 use kernel::prelude::*;
-use kernel::sync::atomic::{Acquire, Atomic, Relaxed, Release};
+use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::{Arc, Mutex, SpinLockIrq};
-use kernel::time::{delay::fsleep, Delta};
 use kext::bindings;
 use kext::net::{Address, Flow, Membership, Name, NetDev, NetDevInfo, NetDevSource};
 use kext::net::{Outgoing, Pools};
@@ -18,26 +18,26 @@ use kext::sync::{Bh, RcuBox};
 ///
 /// # Invariants
 ///
-/// `net` is null, or stays alive after it becomes null until a grace period has passed and no claim
-/// is left. It becomes null with `groups` locked, and `groups` is then emptied.
+/// `net` is null or alive. It becomes null with `groups` locked, and `groups` is then emptied.
 #[pin_data]
 pub struct Link {
     net: Atomic<*mut bindings::net>,
+    /// The number of that namespace in `namespaces`.
+    pub(crate) netns: u32,
+    pub(crate) namespaces: Arc<Namespaces>,
     pools: RcuBox<Pools>,
     #[pin]
     device: SpinLockIrq<Option<DeviceRef>>,
     #[pin]
     netdev: SpinLockIrq<Option<NetDev>>,
     was_active: Atomic<bool>,
-    /// How many [`Claim`]s there are.
-    claims: Atomic<usize>,
     #[pin]
     groups: Mutex<KVec<(Address, Membership)>>,
 }
 
 // SAFETY: A namespace may be used from any thread, and the other fields are `Send`.
 unsafe impl Send for Link {}
-// SAFETY: `net` is followed only under a claim or `groups`, and the other fields are `Sync`.
+// SAFETY: `net` is followed only under `groups`, and the other fields are `Sync`.
 unsafe impl Sync for Link {}
 
 impl Link {
@@ -47,13 +47,15 @@ impl Link {
     pub(crate) unsafe fn new(
         netdev: NetDev,
         net: *mut bindings::net,
+        (netns, namespaces): (u32, Arc<Namespaces>),
         pools: KBox<Pools>,
     ) -> impl PinInit<Self> {
         pin_init!(Self {
             net: Atomic::new(net),
             pools: RcuBox::new(pools),
             device <- kernel::new_spinlock_irq!(None, "Link::device"),
-            claims: Atomic::new(0),
+            netns,
+            namespaces,
             was_active: Atomic::new(netdev.info().is_active),
             netdev <- kernel::new_spinlock_irq!(Some(netdev), "Link::netdev"),
             groups <- kernel::new_mutex!(KVec::new(), "Link::groups"),
@@ -68,15 +70,10 @@ impl Link {
     /// Lets go of the device, the netdev and the namespace. Sleeps.
     pub(crate) fn detach(&self) {
         let mut groups = self.groups.lock();
-        self.net.store(ptr::null_mut(), Release);
+        self.net.store(ptr::null_mut(), Relaxed);
         groups.clear();
         drop(groups);
         self.replace_device(None);
-        kext::net::synchronize_net();
-        // A claim that is made from here on finds no namespace.
-        while self.claims.load(Acquire) != 0 {
-            fsleep(Delta::from_millis(1));
-        }
         *self.netdev.lock() = None;
         self.pools.replace(None);
     }
@@ -112,7 +109,7 @@ impl Link {
     pub fn join(&self, group: Address) -> Result {
         let ifindex = self.netdev_info().ok_or(ENODEV)?.ifindex;
         let mut groups = self.groups.lock();
-        let net = self.net.load(Acquire);
+        let net = self.net.load(Relaxed);
         if net.is_null() {
             return Err(ENODEV);
         }
@@ -135,27 +132,5 @@ impl Link {
 impl NetDevSource for Link {
     fn netdev(&self) -> Option<NetDev> {
         Self::netdev(self)
-    }
-}
-
-/// Holds up a link's removal, so that what was found in its namespace can still be released.
-pub(crate) struct Claim(Arc<Link>);
-
-impl Claim {
-    pub(crate) fn new(link: &Arc<Link>) -> Self {
-        link.claims.fetch_add(1, Relaxed);
-        Self(link.clone())
-    }
-
-    /// The namespace, unless the removal has begun.
-    #[inline]
-    pub(crate) fn namespace(&self, _: &Bh) -> Option<*mut bindings::net> {
-        Some(self.0.net.load(Acquire)).filter(|net| !net.is_null())
-    }
-}
-
-impl Drop for Claim {
-    fn drop(&mut self) {
-        self.0.claims.fetch_sub(1, Release);
     }
 }

@@ -5,14 +5,20 @@
 use crate::link::Link;
 use ibcore::types::Gid;
 use ibcore::verbs::{AddressVector, AhAttr};
-use kext::net::{Address, Flow};
+use kext::net::{Address, Flow, NetDev};
+
+const NO_VLAN: u16 = u16::MAX;
 
 /// An address vector that has been resolved against the GID table.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Path {
     /// Its IP side. The ports are left for the driver to fill in.
     pub flow: Flow,
-    /// Whether the destination is one of this device's own GIDs.
+    /// The number of the source's namespace.
+    pub(crate) netns: u32,
+    /// The VLAN of the destination, if it is one of the link's GIDs and has one. Otherwise `NO_VLAN`.
+    loopback_vlan: u16,
+    /// Whether the destination is one of the link's own GIDs, and is local to the source.
     pub is_loopback: bool,
     sgid_index: u8,
     sl: u8,
@@ -24,7 +30,7 @@ pub struct Path {
 pub enum PathError {
     /// The link is being removed.
     LinkGone,
-    /// The source GID's address has been removed, or is in another namespace.
+    /// The source GID's address has been removed.
     SourceGone(Address),
     /// One GID is IPv4 and the other IPv6.
     #[allow(missing_docs)]
@@ -46,33 +52,46 @@ impl Path {
             });
         }
         let own = link.netdev().ok_or(PathError::LinkGone)?;
-        // A GID of a device that is stacked on the link's is sent from by that device.
-        let netdev = (vector.source_netdev())
-            .map(|upper| {
-                if own.has_upper(&upper) {
-                    upper
-                } else {
-                    own.clone()
-                }
-            })
-            .filter(|netdev| netdev.shares_namespace(&own))
+        let netdev = vector
+            .source_netdev()
             .ok_or(PathError::SourceGone(source))?;
+        // Another container or VRF may use the destination's address for something else, and its
+        // own firewall stands between the two.
+        let is_beside = |other: &NetDev| {
+            !destination.is_link_local()
+                && other.shares_namespace(&netdev)
+                && other.vrf() == netdev.vrf()
+        };
+        let local = (vector.destination_netdev(Some(&netdev)))
+            .or_else(|| vector.destination_netdev(None).filter(is_beside));
+        // The default GID of a link on a VLAN is that of the real device, whose address it shares.
+        let (ifindex, netns) = match source.is_link_local() && netdev == own.real() {
+            true => (own.ifindex(), link.netns),
+            false => (netdev.ifindex(), vector.source_context() as u32),
+        };
         Ok(Self {
             flow: Flow {
                 source,
                 destination,
-                ifindex: netdev.info().ifindex,
-                vlan: netdev.vlan_id(),
+                ifindex,
                 flow_label: attr.flow_label,
                 traffic_class: attr.traffic_class,
                 hop_limit: attr.hop_limit.max(1),
                 ..Flow::default()
             },
-            is_loopback: vector.is_loopback(),
+            netns,
+            loopback_vlan: local.as_ref().and_then(NetDev::vlan_id).unwrap_or(NO_VLAN),
+            is_loopback: local.is_some(),
             sgid_index: attr.sgid_index,
             sl: attr.sl,
             dmac: attr.dmac,
         })
+    }
+
+    /// The VLAN that a datagram which is looped back is to be received in.
+    #[inline]
+    pub fn loopback_vlan(&self) -> Option<u16> {
+        Some(self.loopback_vlan).filter(|id| *id != NO_VLAN)
     }
 
     /// What a query reports.

@@ -5,16 +5,17 @@
 use crate::driver::LinkDriver;
 use crate::registry::Registry;
 use core::ptr;
+use ibcore::device::LinkOps;
 use kernel::error::from_result;
 use kernel::prelude::*;
 use kernel::sync::atomic::{Acquire, Atomic, Full, Release};
 use kernel::sync::Arc;
 use kext::bindings;
-use kext::net::{NetDev, NetDevNotifier, PernetSubsys};
+use kext::net::{Address, AddressNotifier, NetDev, NetDevNotifier, PernetSubsys};
 use kext::sync::{RunningWork, Work};
 use kext::ModuleGuard;
 
-/// The module's one `Registry`. Neither callback is given a pointer that could lead to it.
+/// The module's one `Registry`. No callback is given a pointer that could lead to it.
 static REGISTRY: Atomic<*const c_void> = Atomic::new(ptr::null());
 
 /// # Safety
@@ -33,6 +34,7 @@ unsafe fn registry<'a, D: LinkDriver>() -> &'a Registry<D> {
 ///
 /// The link type is registered, and [`REGISTRY`] points to the owner of `reaper`.
 pub struct Registration<D: LinkDriver> {
+    _addresses: [AddressNotifier<Registry<D>>; 2],
     _netdevs: NetDevNotifier<Registry<D>>,
     _namespaces: PernetSubsys<Registry<D>>,
     reaper: RunningWork<Registry<D>>,
@@ -41,21 +43,32 @@ pub struct Registration<D: LinkDriver> {
 
 impl<D: LinkDriver> Registration<D> {
     /// Registers the link type.
-    pub fn new() -> Result<Self> {
+    pub fn new(shared: D::Shared) -> Result<Self> {
         let guard = ModuleGuard::new(D::LINK_TYPE)?;
         let ops = bindings::rdma_link_ops {
             type_: D::LINK_TYPE.as_char_ptr(),
             newlink: Some(newlink::<D>),
             ..Default::default()
         };
-        let registry = Arc::pin_init(Registry::new(ops, dealloc_driver::<D>), GFP_KERNEL)?;
+        let device_ops = LinkOps {
+            link_type: ptr::null(),
+            dealloc_driver: dealloc_driver::<D>,
+            add_gid: add_gid::<D>,
+            del_gid: del_gid::<D>,
+        };
+        let registry = Arc::pin_init(Registry::new(shared, ops, device_ops), GFP_KERNEL)?;
         let reaper = Work::start(&registry)?;
         let namespaces = PernetSubsys::register(registry.clone())?;
         let netdevs = NetDevNotifier::register(registry.clone())?;
+        let addresses = [
+            AddressNotifier::ipv4(registry.clone())?,
+            AddressNotifier::ipv6(registry.clone())?,
+        ];
         (REGISTRY.cmpxchg(ptr::null(), Arc::as_ptr(&registry).cast(), Full)).map_err(|_| EBUSY)?;
         // SAFETY: The operations are pinned in the registry, and `drop` unregisters them.
         unsafe { bindings::rdma_link_register(registry.ops.get()) };
         Ok(Self {
+            _addresses: addresses,
             _netdevs: netdevs,
             _namespaces: namespaces,
             reaper,
@@ -95,4 +108,54 @@ unsafe extern "C" fn newlink<D: LinkDriver>(
 unsafe extern "C" fn dealloc_driver<D: LinkDriver>(device: *mut bindings::ib_device) {
     // SAFETY: `remove_all` waits for this call.
     unsafe { registry::<D>() }.release(device);
+}
+
+/// The device, the address and the netdev of a GID.
+///
+/// # Safety
+///
+/// `attr` must be what ib_core passed to `add_gid` or `del_gid` of a RoCE port.
+unsafe fn parts_of(
+    attr: *const bindings::ib_gid_attr,
+) -> (*mut bindings::ib_device, Address, NetDev) {
+    // SAFETY: ib_core has locked the table, so nothing changes the entry during the call.
+    let attr = unsafe { &*attr };
+    // SAFETY: Each member of the union is 16 plain bytes.
+    let address = Address(unsafe { attr.gid.raw });
+    // SAFETY: Such an entry has a netdev, and holds it until `del_gid` has returned.
+    (attr.device, address, unsafe { NetDev::hold(attr.ndev) })
+}
+
+/// # Safety
+///
+/// Only ib_core may call this, for a device that the registry of a `Registration<D>` made.
+unsafe extern "C" fn add_gid<D: LinkDriver>(
+    attr: *const bindings::ib_gid_attr,
+    context: *mut *mut c_void,
+) -> c_int {
+    // SAFETY: ib_core has passed `attr` to this call.
+    let (device, address, netdev) = unsafe { parts_of(attr) };
+    from_result(|| {
+        // SAFETY: `remove_all` waits for the device's GID table to be emptied.
+        let netns = unsafe { registry::<D>() }.add_gid(device, address, netdev)?;
+        // SAFETY: ib_core passes the place of the entry's context.
+        unsafe { context.write(ptr::without_provenance_mut(netns as usize)) };
+        Ok(0)
+    })
+}
+
+/// # Safety
+///
+/// Only ib_core may call this, for a device that the registry of a `Registration<D>` made.
+unsafe extern "C" fn del_gid<D: LinkDriver>(
+    attr: *const bindings::ib_gid_attr,
+    context: *mut *mut c_void,
+) -> c_int {
+    // SAFETY: ib_core has passed `attr` to this call.
+    let (device, address, netdev) = unsafe { parts_of(attr) };
+    // SAFETY: ib_core passes the place of the entry's context.
+    let netns = unsafe { context.read() }.addr() as u32;
+    // SAFETY: `remove_all` waits for the device's GID table to be emptied.
+    unsafe { registry::<D>() }.del_gid(device, address, netdev, netns);
+    0
 }

@@ -5,26 +5,31 @@
 //! A link ends by `rdma link delete`, by another module's `ib_unregister_driver`, or here, when its
 //! netdev or this module goes. All of those reach [`Registry::release`] through `dealloc_driver`.
 //!
-//! Lock order: `admin`, ib_core's locks, `endpoints`, the RTNL, `entries`.
+//! Lock order: `admin`, ib_core's locks and the RTNL, then `entries` or the lock of `listeners`.
 
+use crate::demux::{Binding, INTERFACE};
 use crate::driver::LinkDriver;
 use crate::link::Link;
+use crate::listeners::Listeners;
 use ibcore::device::{Device, LinkOps};
 use kernel::prelude::*;
-use kernel::sync::atomic::{Atomic, Relaxed};
+use kernel::print::format_strings;
+use kernel::sync::atomic::{Atomic, Full, Relaxed};
 use kernel::sync::{Arc, Mutex};
 use kernel::types::Opaque;
 use kext::bindings;
-use kext::net::{Endpoint, Namespace, NetDev, NetDevEvent, OnNamespaceExit, OnNetDevEvent, Pools};
-use kext::sync::{Bh, OnWork, Sleep, Work};
+use kext::net::{Address, LinkLayer, Namespace, NetDev, NetDevEvent, NetDevInfo, Pools};
+use kext::net::{OnNamespaceExit, OnNetDevEvent, OnNewAddress};
+use kext::sync::{OnWork, Work};
 
 struct Entry<D: LinkDriver> {
     device: Device<D>,
     link: Arc<Link>,
     driver: Arc<D>,
-    /// Where the link's receiver is listed.
+    /// The namespace of the link's netdev.
     net: *mut bindings::net,
-    ifindex: u32,
+    /// Later links have higher numbers.
+    number: u64,
     /// Whether the reaper is to remove it.
     is_dead: Atomic<bool>,
 }
@@ -34,13 +39,24 @@ unsafe impl<D: LinkDriver> Send for Entry<D> {}
 // SAFETY: `net` is only compared, and the other fields are `Sync`.
 unsafe impl<D: LinkDriver> Sync for Entry<D> {}
 
+impl<D: LinkDriver> Entry<D> {
+    fn binding(&self, address: Address, netdev: NetDev) -> Binding<D> {
+        Binding {
+            address,
+            netdev,
+            link: self.number,
+            driver: self.driver.clone(),
+        }
+    }
+}
+
 #[pin_data]
 pub(crate) struct Registry<D: LinkDriver> {
-    /// Held while a link is made or reaped.
+    /// How many links have been made. It is held while one is made or reaped.
     #[pin]
-    admin: Mutex<()>,
+    admin: Mutex<u64>,
     #[pin]
-    endpoints: Mutex<KVec<Endpoint<D>>>,
+    listeners: Listeners<D>,
     #[pin]
     entries: Mutex<KVec<Arc<Entry<D>>>>,
     /// Netdev events come under the RTNL, where a device cannot be unregistered.
@@ -48,7 +64,11 @@ pub(crate) struct Registry<D: LinkDriver> {
     reaper: Work<Self>,
     #[pin]
     pub(crate) ops: Opaque<bindings::rdma_link_ops>,
-    dealloc_driver: unsafe extern "C" fn(*mut bindings::ib_device),
+    /// All but the link type.
+    device_ops: LinkOps,
+    /// Whether an address has been added since the reaper last ran.
+    has_new_address: Atomic<bool>,
+    shared: D::Shared,
 }
 
 // SAFETY: Only ib_core uses `ops`, under its own lock, and the other fields are `Send`.
@@ -56,24 +76,41 @@ unsafe impl<D: LinkDriver> Send for Registry<D> {}
 // SAFETY: This crate only passes on the address of `ops`, and the other fields are `Sync`.
 unsafe impl<D: LinkDriver> Sync for Registry<D> {}
 
-fn complain<D: LinkDriver>(why: kernel::fmt::Arguments<'_>) {
-    let name = D::LINK_TYPE.to_bytes_with_nul();
+fn print<D: LinkDriver>(level: &[u8; format_strings::LENGTH], line: kernel::fmt::Arguments<'_>) {
     // SAFETY: The format string is one of the kernel crate's own, and the name ends in a NUL.
-    unsafe { kernel::print::call_printk(&kernel::print::format_strings::ERR, name, why) };
+    unsafe { kernel::print::call_printk(level, D::LINK_TYPE.to_bytes_with_nul(), line) };
+}
+
+fn complain<D: LinkDriver>(why: kernel::fmt::Arguments<'_>) {
+    print::<D>(&format_strings::ERR, why);
+}
+
+/// Whether the driver that `D` shares its id with has a device on `netdev`.
+fn has_foreign_link<D: LinkDriver>(netdev: &NetDev) -> bool {
+    // SAFETY: The netdev is only compared.
+    let device = unsafe { bindings::ib_device_get_by_netdev(netdev.as_raw(), D::DRIVER_ID.0) };
+    if !device.is_null() {
+        // SAFETY: The search took the reference that this gives back.
+        unsafe { bindings::ib_device_put(device) };
+    }
+    !device.is_null()
 }
 
 impl<D: LinkDriver> Registry<D> {
     pub(crate) fn new(
+        shared: D::Shared,
         ops: bindings::rdma_link_ops,
-        dealloc_driver: unsafe extern "C" fn(*mut bindings::ib_device),
-    ) -> impl PinInit<Self> {
-        pin_init!(Self {
-            admin <- kernel::new_mutex!((), "Registry::admin"),
-            endpoints <- kernel::new_mutex!(KVec::new(), "Registry::endpoints"),
+        device_ops: LinkOps,
+    ) -> impl PinInit<Self, Error> {
+        try_pin_init!(Self {
+            admin <- kernel::new_mutex!(0, "Registry::admin"),
+            listeners <- Listeners::new(),
             entries <- kernel::new_mutex!(KVec::new(), "Registry::entries"),
             reaper <- kext::new_work!(c"Registry::reaper"),
             ops: Opaque::new(ops),
-            dealloc_driver,
+            device_ops,
+            has_new_address: Atomic::new(false),
+            shared,
         })
     }
 
@@ -85,22 +122,24 @@ impl<D: LinkDriver> Registry<D> {
             .cloned()
     }
 
-    pub(crate) fn add(&self, name: &CStr, netdev: NetDev) -> Result {
-        let _admin = self.admin.lock();
-        // A link that is on its way out may still have the name, the netdev or the port.
-        self.reap_locked();
-
-        let info = netdev.info();
+    /// Refuses a netdev that cannot have a new link.
+    fn check(&self, netdev: &NetDev, info: &NetDevInfo) -> Result {
         let on = info.name;
-        if !info.is_ethernet {
-            complain::<D>(fmt!("{on} is not an Ethernet interface\n"));
+        if info.link_layer == LinkLayer::Other {
+            complain::<D>(fmt!(
+                "{on} is neither Ethernet nor like TUN, so rdma_cm could not use it\n"
+            ));
             return Err(EOPNOTSUPP);
         }
         // A link has the GIDs of a real device and of all its VLANs, so they cannot be shared out.
         let real = netdev.real();
-        if let Some(other) =
-            self.find(|entry| entry.link.netdev().is_some_and(|n| n.real() == real))
-        {
+        let on_real = |entry: &Entry<D>| {
+            entry
+                .link
+                .netdev()
+                .is_some_and(|other| other.real() == real)
+        };
+        if let Some(other) = self.find(on_real) {
             complain::<D>(fmt!(
                 "{} already has a link, {}\n",
                 real.info().name,
@@ -108,20 +147,36 @@ impl<D: LinkDriver> Registry<D> {
             ));
             return Err(EEXIST);
         }
+        if has_foreign_link::<D>(&real) {
+            complain::<D>(fmt!(
+                "{} already has a link of another type\n",
+                real.info().name
+            ));
+            return Err(EEXIST);
+        }
+        if info.link_layer == LinkLayer::Loopback {
+            let hint = "put the link on a dummy netdev that has an address";
+            print::<D>(
+                &format_strings::NOTICE,
+                fmt!("rdma_cm cannot use a link on {on}: for that, {hint}\n"),
+            );
+        }
+        Ok(())
+    }
+
+    pub(crate) fn add(&self, name: &CStr, netdev: NetDev) -> Result {
+        let mut made = self.admin.lock();
+        // A link that is on its way out may still have the name or the netdev.
+        self.reap_locked();
+        self.check(&netdev, &netdev.info())?;
 
         let namespace = netdev.namespace().ok_or(ENODEV)?;
-        let entry = self.make_entry(&netdev, &namespace)?;
+        *made = made.wrapping_add(1);
+        let entry = self.make_entry(&netdev, &namespace, *made)?;
         // From here on, failure is unwound by `release`.
         let added = self.entries.lock().push(entry.clone(), GFP_KERNEL);
         let registered = added.map_err(Error::from).and_then(|()| {
-            self.listen(&entry).inspect_err(|error| {
-                if *error == EADDRINUSE {
-                    complain::<D>(fmt!(
-                        "UDP port {} is taken in the namespace of {on}: is an rxe link there?\n",
-                        D::PORT
-                    ));
-                }
-            })?;
+            (self.listeners).bind(entry.link.netns, entry.binding(INTERFACE, netdev.clone()))?;
             // Now that it is listed, a later unregistration of the netdev will find it.
             if !netdev.is_in(&namespace) {
                 return Err(ENODEV);
@@ -143,18 +198,27 @@ impl<D: LinkDriver> Registry<D> {
         registered
     }
 
-    fn make_entry(&self, netdev: &NetDev, namespace: &Namespace) -> Result<Arc<Entry<D>>> {
+    fn make_entry(
+        &self,
+        netdev: &NetDev,
+        namespace: &Namespace,
+        number: u64,
+    ) -> Result<Arc<Entry<D>>> {
         let net = namespace.as_raw();
         let info = netdev.info();
         let entry = kernel::sync::UniqueArc::new_uninit(GFP_KERNEL)?;
         let pools = Pools::new()?;
+        // SAFETY: The namespace has not begun to exit, so `namespace_exit` is still to be called.
+        let netns = unsafe { self.listeners.open(namespace) }?;
+        let netns = (netns, self.listeners.namespaces.clone());
         // SAFETY: Each failure from here on detaches the link while `namespace` is held. So does
         // `release`, which the end of the namespace waits for.
-        let link = Arc::pin_init(unsafe { Link::new(netdev.clone(), net, pools) }, GFP_KERNEL)?;
-        let made = D::new(link.clone(), &info).and_then(|driver| {
+        let link = unsafe { Link::new(netdev.clone(), net, netns, pools) };
+        let link = Arc::pin_init(link, GFP_KERNEL)?;
+        let made = D::new(&self.shared, link.clone(), &info).and_then(|driver| {
             let ops = LinkOps {
                 link_type: self.ops.get(),
-                dealloc_driver: self.dealloc_driver,
+                ..self.device_ops
             };
             // SAFETY: `add` abandons the device unless it registers it, and an entry leaves the list
             // only after it is unregistered. The registration empties the list before `ops` goes.
@@ -168,24 +232,41 @@ impl<D: LinkDriver> Registry<D> {
             link,
             driver,
             net,
-            ifindex: info.ifindex as u32,
+            number,
             is_dead: Atomic::new(false),
         };
         Ok(entry.write(contents).into())
     }
 
-    fn listen(&self, entry: &Entry<D>) -> Result {
-        let mut endpoints = self.endpoints.lock();
-        if !endpoints.iter().any(|endpoint| endpoint.is_in(entry.net)) {
-            // SAFETY: `release` drops the endpoint with the namespace's last link.
-            endpoints.push(unsafe { Endpoint::open(entry.net) }?, GFP_KERNEL)?;
+    /// Starts to receive for a GID, and gives the number of its namespace.
+    pub(crate) fn add_gid(
+        &self,
+        device: *mut bindings::ib_device,
+        address: Address,
+        netdev: NetDev,
+    ) -> Result<u32> {
+        let entry = self.find_device(device).ok_or(ENODEV)?;
+        let Some(namespace) = netdev.namespace() else {
+            // It is exiting, and the GID is about to go. No namespace has this number.
+            return Ok(0);
+        };
+        // SAFETY: The namespace has not begun to exit, so `namespace_exit` is still to be called.
+        let netns = unsafe { self.listeners.open(&namespace) }?;
+        self.listeners.bind(netns, entry.binding(address, netdev))?;
+        Ok(netns)
+    }
+
+    pub(crate) fn del_gid(
+        &self,
+        device: *mut bindings::ib_device,
+        address: Address,
+        netdev: NetDev,
+        netns: u32,
+    ) {
+        if let Some(entry) = self.find_device(device) {
+            let is_own = netns == entry.link.netns && entry.link.netdev().as_ref() == Some(&netdev);
+            (self.listeners).unbind(netns, &entry.binding(address, netdev), is_own);
         }
-        let endpoint = endpoints.iter().find(|endpoint| endpoint.is_in(entry.net));
-        let receivers = endpoint.ok_or(EINVAL)?.receivers();
-        receivers.insert(entry.ifindex..=entry.ifindex, Sleep::Allowed, |_| {
-            Ok(entry.driver.clone())
-        })?;
-        Ok(())
     }
 
     /// Gives up all that a link holds. Its consumers are gone.
@@ -194,16 +275,7 @@ impl<D: LinkDriver> Registry<D> {
             return;
         };
         entry.driver.release();
-        self.endpoints.lock().retain(|endpoint| {
-            if !endpoint.is_in(entry.net) {
-                return true;
-            }
-            let (receivers, bh) = (endpoint.receivers(), Bh::disable());
-            if (receivers.get(entry.ifindex, &bh)).is_some_and(|d| Arc::ptr_eq(d, &entry.driver)) {
-                receivers.remove(entry.ifindex);
-            }
-            receivers.next(0, &bh).is_some()
-        });
+        self.listeners.unbind_all(entry.number);
         entry.link.detach();
         entry.is_dead.store(true, Relaxed);
         self.reaper.queue();
@@ -243,6 +315,19 @@ impl<D: LinkDriver> Registry<D> {
         }
     }
 
+    /// ib_core follows the addresses of Ethernet netdevs alone, so ask it to look at the others.
+    fn rescan_locked(&self) {
+        let is_ignored = |entry: &Entry<D>| {
+            (entry.link.netdev_info())
+                .is_some_and(|netdev| netdev.link_layer != LinkLayer::Ethernet)
+        };
+        let mut done = 0;
+        while let Some(entry) = self.find(|entry| entry.number > done && is_ignored(entry)) {
+            entry.device.as_device_ref().rescan_gids();
+            done = entry.number;
+        }
+    }
+
     fn reap_locked(&self) {
         while let Some(entry) = self.find(|entry| entry.is_dead.load(Relaxed)) {
             // This also waits for whoever else is unregistering it to leave this module's code.
@@ -262,12 +347,17 @@ impl<D: LinkDriver> OnWork for Registry<D> {
     fn run(&self) {
         let _admin = self.admin.lock();
         self.reap_locked();
+        if self.has_new_address.xchg(false, Full) {
+            self.rescan_locked();
+        }
     }
 }
 
 impl<D: LinkDriver> OnNetDevEvent for Registry<D> {
     fn netdev_event(&self, netdev: &NetDev, event: NetDevEvent) {
-        if event != NetDevEvent::Unregister {
+        if event == NetDevEvent::ChangeUpper {
+            kext::net::stacking_changed();
+        } else if event != NetDevEvent::Unregister {
             self.netdev_changed(netdev);
         } else if let Some(entry) = self.find_on(netdev) {
             entry.is_dead.store(true, Relaxed);
@@ -276,10 +366,18 @@ impl<D: LinkDriver> OnNetDevEvent for Registry<D> {
     }
 }
 
+impl<D: LinkDriver> OnNewAddress for Registry<D> {
+    fn address_added(&self) {
+        self.has_new_address.store(true, Relaxed);
+        self.reaper.queue();
+    }
+}
+
 impl<D: LinkDriver> OnNamespaceExit for Registry<D> {
-    /// A physical netdev leaves a dying namespace without waiting for its references, so the sockets
-    /// there must be closed now.
+    /// A physical netdev leaves a dying namespace without waiting for its references, so what is
+    /// held there must be given up now.
     fn namespace_exit(&self, net: *mut bindings::net) {
         self.remove_all(Some(net));
+        (self.listeners).close(net, || D::forget_orphaned_routes(&self.shared));
     }
 }

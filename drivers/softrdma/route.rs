@@ -2,18 +2,19 @@
 
 //! Sending from a link, with bottom halves off.
 
-use crate::link::{Claim, Link};
+use crate::link::Link;
+use crate::netns::Claim;
+use crate::path::Path;
 use kernel::prelude::*;
-use kernel::sync::Arc;
 use kext::net::{self, Outgoing};
 use kext::sync::Bh;
 
-/// The cached route of one flow from a link. Removing the link waits until this has been dropped,
-/// or has been told to forget.
+/// The cached route of one path. Its namespace cannot exit until this has been dropped, or has been
+/// told to forget.
 ///
 /// # Invariants
 ///
-/// `route` has nothing cached unless there is a `claim`, on the link in whose namespace it was found.
+/// `route` has nothing cached unless there is a `claim`, on the namespace in which it was found.
 #[derive(Default)]
 pub struct Route {
     route: net::Route,
@@ -22,29 +23,38 @@ pub struct Route {
 }
 
 impl Route {
-    /// Drops the cached route, so that this can serve another flow.
+    /// Drops the cached route, so that this can serve another path.
     pub fn forget(&mut self) {
         self.route.forget();
         self.claim = None;
     }
 
-    /// Sends as [`net::Route::send`] does. Until [`Self::forget`], every buffer leaves from the link
-    /// of the first. Fails with `ENODEV` once that link is being removed.
+    /// Drops the cached route if its namespace is exiting.
+    pub fn forget_if_orphaned(&mut self, bh: &Bh) {
+        if (self.claim.as_ref()).is_some_and(|claim| claim.namespace(bh).is_none()) {
+            self.forget();
+        }
+    }
+
+    /// Sends as [`net::Route::send`] does. Until [`Self::forget`], every buffer leaves from the
+    /// namespace of the first one's path. Fails with `ENODEV` once that is exiting.
     #[inline]
     pub fn send(
         &mut self,
-        link: &Arc<Link>,
+        (link, path): (&Link, &Path),
         bh: &Bh,
         buffer: Outgoing<'_>,
         segment: usize,
     ) -> Result {
-        let claim = self.claim.get_or_insert_with(|| Claim::new(link));
-        let Some(net) = claim.namespace(bh) else {
+        if self.claim.is_none() {
+            self.claim = link.namespaces.get(path.netns, bh).map(Claim::new);
+        }
+        let Some(net) = self.claim.as_ref().and_then(|claim| claim.namespace(bh)) else {
             self.forget();
             return Err(ENODEV);
         };
-        // SAFETY: The claim's link has only ever had this namespace, and keeps it from being torn
-        // down until the claim is dropped. By the type invariant, the route is forgotten first.
+        // SAFETY: A claim is only ever on one namespace, and keeps it from being torn down until the
+        // claim is dropped. By the type invariant, the route is forgotten first.
         unsafe { self.route.send(net, bh, buffer, segment) }
     }
 }

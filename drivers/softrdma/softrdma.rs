@@ -3,8 +3,8 @@
 //! What a software RDMA device needs in order to run over UDP on a network device.
 //!
 //! A driver implements [`LinkDriver`] and keeps a [`Registration`]. Each `rdma link add` of its type
-//! then makes a [`Link`] and a device. The device sends by a [`Route`] along a [`Path`], and receives
-//! as a [`Receiver`](kext::net::Receiver).
+//! then makes a [`Link`] and a device. The device sends by a [`Route`] along a [`Path`], and is given
+//! what arrives for its GIDs, in whichever namespaces those are.
 //!
 //! ib_core is not told of the netdev with `ib_device_set_netdev`, and `ib_unregister_driver` is
 //! never called. Both go by driver id, which a driver may share in order to use another's provider.
@@ -13,8 +13,11 @@
 #![deny(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 #![deny(clippy::multiple_unsafe_ops_per_block)]
 
+mod demux;
 mod driver;
 mod link;
+mod listeners;
+mod netns;
 mod path;
 mod registration;
 mod registry;

@@ -20,20 +20,6 @@ udp_port_bound() {
 	[[ $sockets ]]
 }
 
-binds_only_while_linked() {
-	add_host c
-	add_dummy c first
-	add_dummy c second
-	not udp_port_bound c
-	add_link c "$DRIVER" first rdma_first
-	add_link c "$DRIVER" second rdma_second
-	not udp_port_bound init
-	rdma link delete rdma_first
-	udp_port_bound c
-	rdma link delete rdma_second
-	eventually not udp_port_bound c
-}
-
 # refuses_link ERROR LOG-LINE HOST NETDEV
 refuses_link() {
 	mark_log
@@ -53,22 +39,28 @@ refuses_used_name() {
 	add_link a "$DRIVER" spare rdma_spare
 }
 
-refuses_port_held_by_a_socket() {
+works_beside_a_socket() {
 	add_host c
-	add_dummy c spare
 	on c python3 -ISc 'import signal, socket
 held = socket.socket(type=socket.SOCK_DGRAM)
 held.bind(("", 4791))
 signal.pause()' &
 	job_reaches $! udp_port_bound c
-	refuses_link "Address already in use" "UDP port 4791 is taken" c spare
+	on a ip link add veth_c link veth_a netns c type macvlan
+	configure c veth_c
+	add_link c "$DRIVER"
+	wait_ready c
+	rping_between b c
 }
 
-refuses_port_held_by_rxe() {
+refuses_netdev_of_rxe() {
 	one_host rxe c
-	add_dummy c spare
-	refuses_link "Address already in use" "UDP port 4791 is taken" c spare
+	refuses_link "File exists" "already has a link of another type" c dummy_c
 	rping_between c c
+}
+
+names_its_parent() {
+	equal "$(</sys/class/infiniband/rdma_a/parent)" veth_a
 }
 
 # state_follows HOST: rdma_a's port follows HOST's end of the veth.
@@ -142,12 +134,12 @@ needs ibv_asyncwatch ibv_devinfo ibv_rc_pingpong python3 rping
 two_hosts "$DRIVER" "$DRIVER"
 check "a link is added and deleted in the first namespace" adds_and_deletes init
 full check "a link is added and deleted in another namespace" adds_and_deletes c
-check "UDP 4791 is bound only while the namespace has a link" binds_only_while_linked
 check "a missing netdev gets ENODEV" refused "No such device" add_link_now a missing
 check "a second link on a netdev gets EEXIST" refuses_link "File exists" "already has a link" a veth_a
 check "a name in use is refused and leaves the netdev free" refuses_used_name
-full check "UDP 4791 held by a socket gets EADDRINUSE" refuses_port_held_by_a_socket
-check "UDP 4791 held by rxe gets EADDRINUSE" refuses_port_held_by_rxe
+full check "a socket on UDP 4791 does not keep a link out" works_beside_a_socket
+check "a netdev that has an rxe link gets EEXIST" refuses_netdev_of_rxe
+check "the file parent names the netdev" names_its_parent
 check "the GID table holds the netdev's addresses" gids_are_roce_v2
 check "the counters follow traffic" counters_follow_traffic
 check "good traffic counts no errors" no_errors_counted

@@ -77,7 +77,9 @@ has_no_speed() {
 over_loopback() {
 	IPV4[a]=127.0.0.1 IPV6[a]=::1
 	add_host a
+	mark_log
 	add_link a "$DRIVER" lo
+	logged "rdma_cm cannot use a link on lo.*dummy"
 	wait_ready a
 	pingpong a a rc -e
 	FAMILY=6 pingpong a a rc -e

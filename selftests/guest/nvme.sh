@@ -48,6 +48,28 @@ verifies_across_reconnection() {
 	nvme_fio "${VERIFIED[@]}" --verify_only
 }
 
+# The target is on the machine that is short, and must need no memory to take a write. So the disk's
+# pages are there beforehand, and each write is small enough to go inside its command.
+swaps() {
+	local disk
+
+	needs mkswap python3
+	[[ -e /proc/swaps ]] || skip "this kernel has no swap"
+	nvme_wire "$DRIVER"
+	[[ $DRIVER == rxe ]] || grep -qsx "kworker/R-$DRIVER" /proc/[0-9]*/comm || fail "its workqueue has no rescuer"
+	nvme_target memory_backed=1 size=256
+	dd if=/dev/zero of=/dev/exported bs=1M count=256 oflag=direct status=none
+	# Reclaim can hold up an emulated machine for longer than the usual timeout.
+	nvme_connect --keep-alive-tmo=300
+	disk=$(nvme_disk)
+	echo 4 >"/sys/block/${disk##*/}/queue/max_sectors_kb"
+	mkswap --quiet "$disk"
+	swapon "$disk"
+	defer swapoff "$disk"
+	counts rdma_init rcvd_bytes $((20 << 20)) counts rdma_initiator rcvd_bytes $((20 << 20)) \
+		python3 -IS "$GUEST/programs/overcommit.py"
+}
+
 # start_load FIO-OPTION...: returns once fio's writes are flowing.
 start_load() {
 	local before
@@ -93,6 +115,7 @@ needs_nvme
 full check "fio verifies its data on one device" verifies_on_one_device
 check "data verifies over veth, and again after reconnecting" verifies_across_reconnection
 full check "data verifies when the target receives through an SRQ" verifies_with_an_srq
+full check "swap goes on while the machine is short of memory" swaps
 full check "fio resumes and verifies when a removed target returns" resumes_after_outage
 full check "disconnecting under fio ends it with an error" load_ends_after nvme_disconnect
 check "deleting the link under fio ends it with an error" load_ends_after rdma link delete rdma_initiator

@@ -46,8 +46,22 @@ modify_qp() {
 
 refuses_path_mtu() {
 	mark_log
-	refused "Invalid argument" modify_qp "::ffff:${IPV4[b]}" 2048
+	counts rdma_a path_mtu_err 2 twice refused "Invalid argument" modify_qp "::ffff:${IPV4[b]}" 2048
 	logged "path MTU"
+}
+
+# The second refusal is too soon to be logged, but must be counted.
+twice() {
+	"$@"
+	"$@"
+}
+
+# ib_core resolves a unicast address, and refuses mixed versions, before the driver sees it.
+refuses_mixed_gids() {
+	mark_log
+	counts rdma_a bad_gid_err 2 twice refused "Invalid argument" \
+		on a "$PROGRAMS/send_datagram" rdma_a "$(gid_index rdma_a "${IPV4[a]}")" ff0e::1 0
+	logged "same IP version"
 }
 
 # The driver takes packets in a netfilter hook of its own, which must come after any firewall's.
@@ -80,9 +94,12 @@ full check "IPv4 carries the traffic class and hop limit" \
 	every_packet_has "tos 0x68, ttl 7," --tclass=104
 FAMILY=6 check "IPv6 carries the traffic class, flow label and hop limit" \
 	every_packet_has "class 0x68, flowlabel 0x12345, hlim 7," --tclass=104 --flow_label=74565
+check "the flow label 0x11111 gives the source port that cards use" every_packet_has "\.53525 > " --flow_label=69905
+FAMILY=6 full check "and so does 0x22222" every_packet_has "\.57898 > " --flow_label=139810
 full check "each QP keeps a UDP source port of its own" qps_differ_in_source_port
 check "a path that the link can carry is accepted" modify_qp "::ffff:${IPV4[b]}" 1024
 check "a path MTU above the port's gets EINVAL" refuses_path_mtu
+check "a group of the other IP version gets EINVAL" refuses_mixed_gids
 check "an address with no GRH gets EINVAL" refused "Invalid argument" modify_qp none 1024
 full check "a GID with no route gets ETIMEDOUT from ib_core" \
 	refused "Connection timed out" modify_qp ::ffff:203.0.113.1 1024

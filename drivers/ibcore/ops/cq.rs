@@ -82,6 +82,8 @@ unsafe extern "C" fn create_cq<D: Driver>(
         let connection = &unsafe { CqSlot::<D>::get(cq) }.connection;
         // SAFETY: The CQ is complete, and `destroy_cq` disconnects before it takes the value.
         unsafe { connection.connect(Object::Cq(cq)) };
+        // SAFETY: The CQ has its value, so it is as good as live.
+        unsafe { show_dim::<D>(cq) };
         Ok(())
     })
 }
@@ -148,7 +150,30 @@ unsafe extern "C" fn req_notify_cq<D: Driver>(
 unsafe extern "C" fn modify_cq<D: Driver>(cq: *mut ib_cq, count: u16, period_us: u16) -> c_int {
     // SAFETY: The CQ is live.
     let data = unsafe { CqSlot::<D>::get(cq) };
-    errno(|| D::modify_cq(&data.value, count, period_us))
+    // SAFETY: The CQ is live.
+    errno(|| D::modify_cq(&data.value, count, period_us).map(|()| unsafe { show_dim::<D>(cq) }))
+}
+
+/// Has `rdma resource show` say whether a process's CQ has DIM. It goes by whether `dim` is null,
+/// and ib_core follows that pointer only in the CQs that it has allocated for the kernel.
+///
+/// # Safety
+///
+/// `cq` must be live.
+unsafe fn show_dim<D: Driver>(cq: *mut ib_cq) {
+    // SAFETY: The CQ is live.
+    let data = unsafe { CqSlot::<D>::get(cq) };
+    if data.kernel.is_some() {
+        return;
+    }
+    let marker = match D::has_dim(&data.value) {
+        true => ptr::dangling_mut(),
+        false => ptr::null_mut(),
+    };
+    // SAFETY: The CQ is live.
+    let field = unsafe { &raw mut (*cq).dim };
+    // SAFETY: The field's one reader takes no lock, and only compares it with null.
+    unsafe { field.write_volatile(marker) };
 }
 
 /// # Safety

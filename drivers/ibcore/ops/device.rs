@@ -84,13 +84,15 @@ unsafe extern "C" fn query_device<D: Driver>(
     let driver = &unsafe { DeviceSlot::<D>::get(device) }.driver;
     errno(|| {
         // SAFETY: ib_core has passed the `udata` to this verb.
-        let user = unsafe { user::<D>(udata) }?;
-        if let Some(ticks) = user
-            .map(|user| driver.query_device(user))
-            .transpose()?
-            .flatten()
-        {
+        let Some(user) = unsafe { user::<D>(udata) }? else {
+            return Ok(());
+        };
+        let offer = driver.query_device(user)?;
+        if let Some(ticks) = offer.ticks {
             (attr.hca_core_clock, attr.timestamp_mask) = (ticks.khz, ticks.mask);
+        }
+        if !offer.has_moderation {
+            attr.cq_caps = Default::default();
         }
         Ok(())
     })

@@ -314,5 +314,26 @@ unsafe extern "C" fn dereg_mr<D: Driver>(mr: *mut ib_mr, _: *mut ib_udata) -> c_
     }
     // SAFETY: `Region::create` gave up the box, and the region is not used after a success.
     let free = |()| drop(unsafe { KBox::from_raw(mr.cast::<Region<D>>()) });
-    errno(|| D::dereg_mr(&region.value).map(free))
+    // SAFETY: The region stays live if the driver refuses.
+    let keep = |_: &Error| unsafe { track_again(mr) };
+    errno(|| D::dereg_mr(&region.value).map(free).inspect_err(keep))
+}
+
+/// Puts a region back in `rdma resource show`. `ib_dereg_mr_user` takes it out before it asks the
+/// driver, and leaves it out if the driver refuses.
+///
+/// # Safety
+///
+/// `mr` must be a live region that `ib_dereg_mr_user` is failing to deregister.
+unsafe fn track_again(mr: *mut ib_mr) {
+    // SAFETY: The region is live.
+    let (entry, pd) = (unsafe { &raw mut (*mr).res }, unsafe { (*mr).pd });
+    // SAFETY: `rdma_restrack_del` has waited for every user of the entry.
+    unsafe { bindings::rdma_restrack_new(entry, bindings::RDMA_RESTRACK_MR) };
+    // SAFETY: A live region's PD is live.
+    let parent = unsafe { &raw const (*pd).res };
+    // SAFETY: The entry is new, and takes a reference of its own to the PD's task.
+    unsafe { bindings::rdma_restrack_parent_name(entry, parent) };
+    // SAFETY: The entry is set up, and the next `ib_dereg_mr_user` removes it.
+    unsafe { bindings::rdma_restrack_add(entry) };
 }

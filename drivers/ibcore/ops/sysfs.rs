@@ -5,7 +5,9 @@
 use super::slot::DeviceSlot;
 use crate::verbs::{Attribute, Driver};
 use core::{ptr, slice};
+use kernel::fmt::Write;
 use kernel::prelude::*;
+use kernel::str::Formatter;
 use kext::bindings::{self, attribute, attribute_group, device, device_attribute};
 
 /// The files of one device, as sysfs wants them. It must outlive the device's registration.
@@ -75,15 +77,18 @@ unsafe extern "C" fn show<D: Driver>(
     file: *mut device_attribute,
     page: *mut c_char,
 ) -> isize {
-    // SAFETY: sysfs has passed the arguments to this call.
-    let word = unsafe { find::<D>(device, file) }.map_or("", |(driver, file)| (file.show)(driver));
     // SAFETY: sysfs lends a page of zeros to the call.
     let page = unsafe { slice::from_raw_parts_mut(page, kernel::page::PAGE_SIZE) };
-    let line = Iterator::chain(word.bytes(), [b'\n']);
-    page.iter_mut()
-        .zip(line)
-        .map(|(to, from)| *to = from)
-        .count() as isize
+    let mut page = Formatter::new(page);
+    // SAFETY: sysfs has passed the arguments to this call.
+    let shown = unsafe { find::<D>(device, file) }.and_then(|(driver, file)| {
+        (file.show)(driver, &mut page)?;
+        Ok(page.write_char('\n')?)
+    });
+    shown.map_or_else(
+        |error| error.to_errno() as isize,
+        |()| page.bytes_written() as isize,
+    )
 }
 
 /// # Safety

@@ -65,6 +65,22 @@ impl PageList {
         })
     }
 
+    /// Whether the device may write it.
+    pub fn is_writable(&self) -> bool {
+        self.writable
+    }
+
+    pub(super) fn addresses(&self) -> &[*mut u8] {
+        &self.pages
+    }
+
+    /// # Safety
+    ///
+    /// The device must be free to write the buffer until the list is cleared or dropped.
+    pub(super) unsafe fn set_writable(&mut self) {
+        self.writable = true;
+    }
+
     pub(super) fn clear(&mut self) {
         self.extent = Extent::EMPTY;
         self.pages.clear();

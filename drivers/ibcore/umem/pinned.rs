@@ -63,6 +63,31 @@ impl Pinned {
         Ok(this)
     }
 
+    /// Lets the device write these same pages, given the range `again` as it has now been pinned for
+    /// writing. Fails with `EACCES` if the range has been mapped anew over a page of a file or of
+    /// shared memory, since nothing then shows that the process may write that page.
+    pub fn allow_writes(&mut self, again: &Self) -> Result {
+        let (old, new) = (self.pages.addresses(), again.pages.addresses());
+        // A long-term pin unshares an anonymous page, and `fork` does not share one that is pinned.
+        // SAFETY: This pins the page.
+        let is_private = |page: &*mut u8| unsafe { bindings::shim_page_is_anon(page.cast()) };
+        let is_allowed = again.pages.is_writable()
+            && old.len() == new.len()
+            && old
+                .iter()
+                .zip(new)
+                .all(|(old, new)| old == new || is_private(old));
+        if !is_allowed {
+            return Err(EACCES);
+        }
+        // SAFETY: This owns the umem, and is borrowed exclusively. The flag has its release dirty
+        // the pages.
+        unsafe { (*self.umem).set_writable(1) };
+        // SAFETY: Each page is the process's alone, or has just been pinned for writing.
+        unsafe { self.pages.set_writable() };
+        Ok(())
+    }
+
     /// The buffer.
     #[inline]
     pub fn pages(&self) -> &PageList {

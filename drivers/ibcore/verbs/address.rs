@@ -102,27 +102,55 @@ impl<'a> AddressVector<'a> {
 
     /// The netdev that the source is an address of, unless that address has been removed.
     pub fn source_netdev(&self) -> Option<NetDev> {
-        let _rcu = rcu::read_lock();
-        // SAFETY: By the type invariant the entry is held, and so is the RCU read lock.
-        let netdev = unsafe { bindings::rdma_read_gid_attr_ndev_rcu(self.raw.grh.sgid_attr) };
-        let netdev = from_err_ptr(netdev).ok().filter(|raw| !raw.is_null())?;
-        // SAFETY: The RCU read lock keeps the netdev valid.
-        Some(unsafe { NetDev::hold(netdev) })
+        // SAFETY: By the type invariant, the entry is held.
+        unsafe { netdev_of(self.raw.grh.sgid_attr) }
+    }
+
+    /// What the link type's `add_gid` stored for the source.
+    pub fn source_context(&self) -> usize {
+        // SAFETY: By the type invariant, the entry is held.
+        unsafe { bindings::rdma_read_gid_hw_context(self.raw.grh.sgid_attr) }.addr()
     }
 
     /// Whether the destination is in the port's own GID table, with the type of the source.
     pub fn is_loopback(&self) -> bool {
-        let grh = &self.raw.grh;
+        self.with_destination(None, |_| ()).is_some()
+    }
+
+    /// If the destination is in the port's own GID table, gives the netdev that it is an address of.
+    /// The search is confined to `on`, if that is given.
+    pub fn destination_netdev(&self, on: Option<&NetDev>) -> Option<NetDev> {
+        // SAFETY: The entry is held during the closure.
+        self.with_destination(on, |entry| unsafe { netdev_of(entry) })?
+    }
+
+    fn with_destination<T>(
+        &self,
+        on: Option<&NetDev>,
+        read: impl FnOnce(*const bindings::ib_gid_attr) -> T,
+    ) -> Option<T> {
+        let (grh, on) = (&self.raw.grh, on.map_or(ptr::null_mut(), NetDev::as_raw));
         // SAFETY: By the type invariant the entry is held, and its type never changes.
         let kind = unsafe { (*grh.sgid_attr).gid_type };
-        // SAFETY: By the type invariant the device is valid. A null netdev matches any.
-        let found = unsafe {
-            bindings::rdma_find_gid_by_port(self.device, &grh.dgid, kind, PORT, ptr::null_mut())
-        };
+        // SAFETY: By the type invariant the device is valid. The netdev is only compared.
+        let found =
+            unsafe { bindings::rdma_find_gid_by_port(self.device, &grh.dgid, kind, PORT, on) };
+        let entry = from_err_ptr(found.cast_mut()).ok()?;
+        let result = read(entry);
         // SAFETY: The search took the reference that this gives back.
-        let put = |entry| unsafe { bindings::rdma_put_gid_attr(entry) };
-        from_err_ptr(found.cast_mut())
-            .map(|entry| put(entry))
-            .is_ok()
+        unsafe { bindings::rdma_put_gid_attr(entry) };
+        Some(result)
     }
+}
+
+/// # Safety
+///
+/// The caller must hold a reference to `entry`.
+unsafe fn netdev_of(entry: *const bindings::ib_gid_attr) -> Option<NetDev> {
+    let _rcu = rcu::read_lock();
+    // SAFETY: The entry is held, and so is the RCU read lock.
+    let netdev = unsafe { bindings::rdma_read_gid_attr_ndev_rcu(entry) };
+    let netdev = from_err_ptr(netdev).ok().filter(|raw| !raw.is_null())?;
+    // SAFETY: The RCU read lock keeps the netdev valid.
+    Some(unsafe { NetDev::hold(netdev) })
 }

@@ -115,6 +115,14 @@ pub(crate) fn mtu_code(bytes: u32) -> bindings::ib_mtu {
     code.min(bindings::IB_MTU_4096)
 }
 
+/// What one process can use, of the features that depend on its provider.
+pub struct Offer {
+    /// The clock, if it can have timestamps.
+    pub ticks: Option<Ticks>,
+    /// Whether it can moderate its CQs.
+    pub has_moderation: bool,
+}
+
 /// The clock that stamps completions.
 pub struct Ticks {
     /// Its frequency.
@@ -127,8 +135,8 @@ pub struct Ticks {
 pub struct Attribute<D> {
     /// Its name.
     pub name: &'static CStr,
-    /// Gives the word.
-    pub show: fn(&D) -> &'static str,
+    /// Writes the word.
+    pub show: fn(&D, &mut dyn kernel::fmt::Write) -> kernel::fmt::Result,
     /// Takes a new one from root, with no blanks around it. It may sleep.
     pub store: Option<fn(&D, &str) -> Result>,
 }

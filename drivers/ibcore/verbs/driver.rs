@@ -4,7 +4,7 @@
 
 use super::address::{AddressVector, AhAttr};
 use super::cq::{CqInit, DriverAttrs};
-use super::device::{Attribute, Capabilities, PortAttr, Protocol, Ticks};
+use super::device::{Attribute, Capabilities, Offer, PortAttr, Protocol};
 use super::mr::{DmaBuf, UserBuffer};
 use super::qp_attributes::{QpAttributes, QpChange};
 use super::srq::{SrqAttributes, SrqInit};
@@ -100,9 +100,12 @@ pub trait Driver: Send + Sync + Sized + 'static {
     /// Describes the port.
     fn query_port(&self) -> Result<PortAttr>;
 
-    /// Answers a process's device query, and describes the clock if it can have timestamps.
-    fn query_device(&self, _user: User<'_, Self::Context>) -> Result<Option<Ticks>> {
-        Ok(None)
+    /// Answers a process's device query.
+    fn query_device(&self, _user: User<'_, Self::Context>) -> Result<Offer> {
+        Ok(Offer {
+            ticks: None,
+            has_moderation: Self::HAS_MODIFY_CQ,
+        })
     }
 
     /// The size of the port's GID table. It is asked once.
@@ -167,6 +170,11 @@ pub trait Driver: Send + Sync + Sized + 'static {
     /// Sets for how many completions, and for how long, an event may be held back.
     fn modify_cq(_cq: &Self::Cq, _count: u16, _period_us: u16) -> Result {
         Err(EOPNOTSUPP)
+    }
+
+    /// Whether the driver runs DIM on a process's CQ. It is asked after each verb that can change that.
+    fn has_dim(_cq: &Self::Cq) -> bool {
+        false
     }
 
     /// Describes a CQ to `rdma resource show`.

@@ -49,7 +49,8 @@ impl Address {
     }
 
     /// Whether it is in `fe80::/64`.
-    pub(super) fn is_link_local(&self) -> bool {
+    #[inline]
+    pub fn is_link_local(&self) -> bool {
         u128::from_be_bytes(self.0) >> 64 == LINK_LOCAL_PREFIX
     }
 

@@ -1,27 +1,33 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A UDP port in one namespace, which passes what arrives to the receiver for its interface.
-//! Opening and closing it sleep, and receivers run with bottom halves off.
+//! A UDP port in one namespace. Opening and closing it sleep, and its receiver runs with bottom
+//! halves off.
+//!
+//! It is a netfilter hook after the firewall, and not a socket. UDP splits every segmentation
+//! offload buffer that is bound for an encapsulation socket, a socket serves only one VRF, and a port
+//! can have only one owner. The hook takes buffers whole, and leaves to UDP those that it does not
+//! want.
 
-use super::datagram::{Datagram, OnDatagram};
-use super::incoming::Incoming;
+use super::datagram::Datagram;
 use super::namespace::synchronize_net;
-use super::netdev::NetDevRef;
-#[cfg(CONFIG_NETFILTER)]
-use super::netfilter::{HookOps, InputHooks};
-use super::udp::TunnelSocket;
-use crate::bindings;
-use crate::sync::{Bh, Table};
+use super::netfilter::Hook;
+use crate::bindings::{self, nf_hook_entries, nf_hook_ops};
+use crate::sync::Bh;
+use core::ptr;
+use kernel::error::to_result;
 use kernel::prelude::*;
-use kernel::sync::{rcu, Arc};
+use kernel::types::Opaque;
 
-/// What takes the datagrams of one interface, and of those that are stacked on it.
+#[cfg(not(CONFIG_NETFILTER))]
+compile_error!("Endpoint needs CONFIG_NETFILTER");
+
+/// What is offered the datagrams for a port.
 ///
 /// # Examples
 ///
 /// ```
 /// use kernel::sync::atomic::{Atomic, Relaxed};
-/// use kext::net::{Incoming, Receiver};
+/// use kext::net::{Datagram, Receiver};
 /// use kext::sync::Bh;
 ///
 /// struct Discard(Atomic<usize>);
@@ -29,8 +35,10 @@ use kernel::sync::{rcu, Arc};
 /// impl Receiver for Discard {
 ///     const PORT: u16 = 9;
 ///
-///     fn receive(&self, buffer: Incoming, _: &Bh) {
-///         self.0.add(buffer.payload().len(), Relaxed);
+///     fn offer(&self, datagram: &mut Datagram<'_>, _: &Bh) {
+///         if let Some(buffer) = datagram.take() {
+///             self.0.add(buffer.payload().len(), Relaxed);
+///         }
 ///     }
 /// }
 /// ```
@@ -38,125 +46,104 @@ pub trait Receiver: Send + Sync + 'static {
     /// The UDP port to listen on.
     const PORT: u16;
 
-    /// Handles a buffer, in the softirq that received it.
-    fn receive(&self, buffer: Incoming, bh: &Bh);
+    /// Takes a datagram or leaves it, in the softirq that received it.
+    fn offer(&self, datagram: &mut Datagram<'_>, bh: &Bh);
 }
 
-/// The receivers, by the index of their interface.
-#[pin_data]
-struct Demux<R> {
-    #[pin]
-    by_ifindex: Table<R>,
+/// The private data of the hooks.
+struct Hooks<R> {
+    ops: Opaque<[nf_hook_ops; 2]>,
+    /// Where the namespace points to its input hooks, for IPv4 and for IPv6.
+    lists: [*const *mut nf_hook_entries; 2],
+    receiver: R,
 }
 
-impl<R: Receiver> Demux<R> {
-    /// The receiver for a device under the one numbered `ifindex`, in the namespace of `netdev`.
-    #[inline(never)]
-    fn find_lower<'a>(
-        &'a self,
-        netdev: NetDevRef<'_>,
-        ifindex: i32,
-        bh: &'a Bh,
-    ) -> Option<&'a Arc<R>> {
-        let rcu = rcu::read_lock();
-        let mut found = None;
-        netdev.sibling(ifindex, &rcu)?.walk_lower(&rcu, |lower| {
-            if lower.shares_namespace(netdev, &rcu) {
-                found = self.by_ifindex.get(lower.ifindex() as u32, bh);
-            }
-            found.is_some()
-        });
-        found
-    }
-}
-
-impl<R: Receiver> OnDatagram for Demux<R> {
-    const PORT: u16 = R::PORT;
-
-    #[inline]
-    fn deliver(&self, datagram: Datagram<'_>) {
-        // A netfilter queue hands packets back from process context, with bottom halves on.
-        let bh = Bh::disable();
-        let ifindex = datagram.iif();
-        let receiver = self
-            .by_ifindex
-            .get(ifindex as u32, &bh)
-            .or_else(|| self.find_lower(datagram.netdev(), ifindex, &bh));
-        if let (Some(receiver), Some(buffer)) = (receiver, Incoming::new(datagram)) {
-            receiver.receive(buffer, &bh);
-        }
-    }
-}
-
-/// The open port, for IPv4 and for IPv6 if the kernel has it. Dropping it sleeps.
+/// The open port, for both IP versions. Dropping it sleeps.
 ///
 /// # Invariants
 ///
-/// The sockets and the hooks are in `net`, and point to `demux`. The hooks also use `hook_ops`.
+/// `hooks.ops` is registered in `net`, which has not been torn down.
 pub struct Endpoint<R> {
     net: *mut bindings::net,
-    sockets: [Option<TunnelSocket>; 2],
-    #[cfg(CONFIG_NETFILTER)]
-    hooks: Option<InputHooks>,
-    #[cfg(CONFIG_NETFILTER)]
-    hook_ops: Pin<KBox<HookOps>>,
-    demux: Pin<KBox<Demux<R>>>,
+    hooks: Pin<KBox<Hooks<R>>>,
 }
 
-// SAFETY: Sockets and hooks may be released from any thread, and `net` is only compared.
+// SAFETY: Hooks may be unregistered from any thread.
 unsafe impl<R: Send + Sync> Send for Endpoint<R> {}
 
 impl<R: Receiver> Endpoint<R> {
-    /// Opens `R::PORT` in `net`, with no receivers. Fails with `EADDRINUSE` if the port is taken.
+    /// Starts to offer `receiver` what arrives for `R::PORT` in `net`.
     ///
     /// # Safety
     ///
     /// `net` must be a live namespace, and the result must be dropped before that is torn down.
-    pub unsafe fn open(net: *mut bindings::net) -> Result<Self> {
-        let demux = pin_init!(Demux { by_ifindex <- Table::new() });
-        let mut this = Self {
-            net,
-            sockets: [None, None],
-            #[cfg(CONFIG_NETFILTER)]
-            hooks: None,
-            #[cfg(CONFIG_NETFILTER)]
-            hook_ops: KBox::pin(HookOps::zeroed(), GFP_KERNEL)?,
-            demux: KBox::pin_init(demux, GFP_KERNEL)?,
+    pub unsafe fn open(net: *mut bindings::net, receiver: R) -> Result<Self> {
+        // SAFETY: The caller keeps `net` alive, and this only takes the address of a field.
+        let ipv4 = unsafe { bindings::shim_nf_local_in_ipv4(net) };
+        // SAFETY: `net` is still alive, and this too only takes an address.
+        let ipv6 = unsafe { bindings::shim_nf_local_in_ipv6(net) };
+        let hooks = Hooks {
+            ops: Opaque::zeroed(),
+            lists: [ipv4.cast_const(), ipv6.cast_const()],
+            receiver,
         };
-        for (socket, is_ipv6) in this.sockets.iter_mut().zip([false, true]) {
-            // SAFETY: The caller drops `this` in time. That closes the socket, and waits for a grace
-            // period before it frees the pinned `demux`.
-            match unsafe { TunnelSocket::open(net, is_ipv6, &*this.demux) } {
-                Err(EAFNOSUPPORT) if is_ipv6 => {}
-                opened => *socket = Some(opened?),
-            }
-        }
-        #[cfg(CONFIG_NETFILTER)]
-        {
-            // SAFETY: The caller drops `this` in time. That removes the hooks, and waits for a grace
-            // period before it frees the pinned `hook_ops` and `demux`.
-            this.hooks = Some(unsafe { InputHooks::register(net, &this.hook_ops, &*this.demux) }?);
-        }
-        Ok(this)
+        let hooks = KBox::pin(hooks, GFP_KERNEL)?;
+        let ops_for = |family: u32, hook| nf_hook_ops {
+            hook: Some(hook),
+            priv_: ptr::from_ref(&*hooks).cast_mut().cast(),
+            pf: family as u8,
+            hooknum: bindings::NF_INET_LOCAL_IN,
+            priority: c_int::MAX,
+            ..Default::default()
+        };
+        let ops = [
+            ops_for(bindings::NFPROTO_IPV4, Self::hook::<false>),
+            ops_for(bindings::NFPROTO_IPV6, Self::hook::<true>),
+        ];
+        // SAFETY: Nothing else knows of the box yet.
+        unsafe { hooks.ops.get().write(ops) };
+        // SAFETY: The caller keeps `net` alive. The box is pinned, and is freed only a grace period
+        // after the hooks have gone, here or in `drop`.
+        to_result(unsafe { bindings::nf_register_net_hooks(net, hooks.ops.get().cast(), 2) })
+            .inspect_err(|_| synchronize_net())?;
+        Ok(Self { net, hooks })
     }
 
-    /// Whether it was opened in `net`.
-    pub fn is_in(&self, net: *mut bindings::net) -> bool {
-        self.net == net
+    /// The receiver.
+    pub fn receiver(&self) -> &R {
+        &self.hooks.receiver
     }
 
-    /// The receivers, by the index of their interface.
-    pub fn receivers(&self) -> &Table<R> {
-        &self.demux.by_ifindex
+    /// # Safety
+    ///
+    /// Only netfilter may call this, for the operations that `open` registered for that family.
+    unsafe extern "C" fn hook<const IS_IPV6: bool>(
+        private: *mut c_void,
+        skb: *mut bindings::sk_buff,
+        state: *const bindings::nf_hook_state,
+    ) -> c_uint {
+        // SAFETY: The box lasts a grace period beyond the hooks, and the RCU read lock is held.
+        let hooks = unsafe { &*private.cast::<Hooks<R>>() };
+        // SAFETY: These are the arguments of this call, and the list of its family.
+        let hook = unsafe { Hook::new(state, hooks.lists[usize::from(IS_IPV6)], private, IS_IPV6) };
+        // SAFETY: The buffer is that of this call, and netfilter is told if it has been taken.
+        let Some(mut datagram) = (unsafe { Datagram::new(skb, hook, R::PORT) }) else {
+            return bindings::NF_ACCEPT;
+        };
+        // A netfilter queue hands packets back from process context, with bottom halves on.
+        hooks.receiver.offer(&mut datagram, &Bh::disable());
+        match datagram.is_taken() {
+            true => bindings::NF_STOLEN,
+            false => bindings::NF_ACCEPT,
+        }
     }
 }
 
 impl<R> Drop for Endpoint<R> {
     fn drop(&mut self) {
-        #[cfg(CONFIG_NETFILTER)]
-        drop(self.hooks.take());
-        self.sockets = [None, None];
-        // After this no callback can still see what the boxes hold.
+        // SAFETY: The operations are registered in `net`, which has not been torn down.
+        unsafe { bindings::nf_unregister_net_hooks(self.net, self.hooks.ops.get().cast(), 2) };
+        // After this no hook can still see the box.
         synchronize_net();
     }
 }

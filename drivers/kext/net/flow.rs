@@ -25,8 +25,6 @@ pub struct Flow {
     pub destination: Address,
     /// The index of the interface to leave by.
     pub ifindex: i32,
-    /// That interface's VLAN.
-    pub vlan: Option<u16>,
     /// The IPv6 flow label, of 20 bits.
     pub flow_label: u32,
     /// The IPv6 traffic class or the IPv4 type of service, including the ECN bits.

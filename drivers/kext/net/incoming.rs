@@ -3,10 +3,10 @@
 //! A buffer that has arrived. It is made in softirq, and may then be kept and read in any context.
 
 use super::address::Address;
-use super::datagram::Datagram;
 use super::flow::{IPV4_HEADERS, IPV6_HEADERS, UDP_HEADER};
 use super::hwtstamp::NicStamp;
-use super::skb::SkbRef;
+use super::netdev::NetDevRef;
+use super::skb::{SkBuff, SkbRef};
 use core::{ptr, slice};
 
 /// One datagram, or several that have one set of headers.
@@ -32,7 +32,6 @@ pub struct Incoming {
     headers: *const [u8],
     payload: *const [u8],
     segment: usize,
-    vlan: Option<u16>,
     stamp: NicStamp,
 }
 
@@ -40,21 +39,23 @@ pub struct Incoming {
 unsafe impl Send for Incoming {}
 
 impl Incoming {
-    /// Detaches a datagram from the stack. Gives nothing if there is no memory to make it linear.
+    /// Detaches a buffer that came in by `netdev` from the stack. Gives nothing if there is no memory
+    /// to make it linear.
+    ///
+    /// # Safety
+    ///
+    /// The linear part must start with a whole UDP header, and have the IP header in front of that.
     #[inline]
-    pub(super) fn new(datagram: Datagram<'_>) -> Option<Self> {
-        let netdev = datagram.netdev();
-        let mut skb = datagram.into_skb();
+    pub(super) unsafe fn new(mut skb: SkBuff, netdev: NetDevRef<'_>) -> Option<Self> {
         // A deferred stamp may point into the memory that linearising replaces, so it comes first.
         let stamp = NicStamp::read(&skb, netdev);
         skb.linearize().ok()?;
-        let vlan = netdev.vlan_id();
         skb.detach();
 
         let payload = skb.linear().get(UDP_HEADER..)?;
         let start = skb.network_header();
         let headers_len = payload.as_ptr().addr().wrapping_sub(start.addr());
-        // SAFETY: A `Datagram` has its IP and UDP headers in its linear part, up to the payload.
+        // SAFETY: The IP and UDP headers are in the linear part, up to the payload.
         let headers = unsafe { slice::from_raw_parts(start, headers_len) };
         let headers = match (headers.first()? >> 4, headers.len()) {
             (4, IPV4_HEADERS) | (6, IPV6_HEADERS) => headers,
@@ -68,7 +69,6 @@ impl Incoming {
                 0 => payload.len(),
                 size => size.into(),
             },
-            vlan,
             stamp,
             skb: skb.into_shared(),
         })
@@ -85,14 +85,12 @@ impl Incoming {
         headers: *const [u8],
         payload: *const [u8],
         segment: usize,
-        vlan: Option<u16>,
     ) -> Self {
         Self {
             skb,
             headers,
             payload,
             segment,
-            vlan,
             stamp: NicStamp::default(),
         }
     }
@@ -142,12 +140,6 @@ impl Incoming {
     #[inline]
     pub fn segment(&self) -> usize {
         self.segment.max(1)
-    }
-
-    /// The VLAN of the interface that it came in by.
-    #[inline]
-    pub fn vlan(&self) -> Option<u16> {
-        self.vlan
     }
 
     /// When a NIC received it.

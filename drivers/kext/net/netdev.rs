@@ -22,6 +22,19 @@ impl<const N: usize> fmt::Display for Name<N> {
     }
 }
 
+/// The `ARPHRD_` type of a network device.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum LinkLayer {
+    /// Ethernet, real or virtual.
+    Ethernet,
+    /// That of `lo`.
+    Loopback,
+    /// None: it carries bare IP packets, as TUN and WireGuard do.
+    None,
+    /// Any other.
+    Other,
+}
+
 /// The state of a network device at one moment.
 #[derive(Clone, Copy)]
 pub struct NetDevInfo {
@@ -33,8 +46,8 @@ pub struct NetDevInfo {
     pub mtu: u32,
     /// Whether it is up and has a carrier.
     pub is_active: bool,
-    /// Whether its hardware address is as long as Ethernet's.
-    pub is_ethernet: bool,
+    /// What its link layer is.
+    pub link_layer: LinkLayer,
     /// The modified EUI-64 of its Ethernet address, unless that is all zeros.
     pub eui64: Option<[u8; 8]>,
 }
@@ -83,11 +96,30 @@ impl<'a> NetDevRef<'a> {
         unsafe { bindings::shim_is_vlan_dev(self.0) }
     }
 
-    #[inline]
-    pub(super) fn vlan_id(self) -> Option<u16> {
+    fn vlan_id(self) -> Option<u16> {
         // SAFETY: The device is valid, and the closure runs only if it is a VLAN.
         let id = || unsafe { bindings::shim_vlan_dev_vlan_id(self.0) };
         self.is_vlan().then(id)
+    }
+
+    /// The index of its VRF, which is its own if it is one, or zero.
+    pub(super) fn vrf(self) -> i32 {
+        let _rcu = rcu::read_lock();
+        // SAFETY: The device is valid, and the RCU read lock is held.
+        unsafe { bindings::shim_l3mdev_master_ifindex_rcu(self.0) }
+    }
+
+    /// Whether `ip link add` cannot make it, or knows it as one of these `kinds`.
+    pub(super) fn is_physical_or_one_of(self, kinds: &[&CStr]) -> bool {
+        let ops = read_once!(self, rtnl_link_ops);
+        if ops.is_null() {
+            return true;
+        }
+        // SAFETY: A device's link operations outlive it, and their kind never changes.
+        let own = unsafe { (*ops).kind };
+        // SAFETY: Both are strings, and the device's is in the module that has the operations.
+        let is_own = |kind: &&CStr| unsafe { bindings::strcmp(own, kind.as_char_ptr()) } == 0;
+        kinds.iter().any(is_own)
     }
 
     /// The device under a VLAN, or this one if it is not a VLAN.
@@ -105,18 +137,6 @@ impl<'a> NetDevRef<'a> {
     fn net(self, _: &rcu::Guard) -> *mut bindings::net {
         // SAFETY: The device is valid, and the RCU read lock is held.
         unsafe { bindings::shim_dev_net_rcu(self.0) }
-    }
-
-    pub(super) fn shares_namespace(self, other: NetDevRef<'_>, rcu: &rcu::Guard) -> bool {
-        self.net(rcu) == other.net(rcu)
-    }
-
-    /// The device numbered `ifindex` in this one's namespace.
-    pub(super) fn sibling(self, ifindex: i32, rcu: &rcu::Guard) -> Option<NetDevRef<'_>> {
-        // SAFETY: The RCU read lock is held, and keeps the namespace allocated.
-        let raw = unsafe { bindings::dev_get_by_index_rcu(self.net(rcu), ifindex) };
-        // INVARIANT: A device is freed only a grace period after it is unlisted.
-        (!raw.is_null()).then_some(NetDevRef(raw, PhantomData))
     }
 
     /// Calls `visit` for each device under this one, at any depth, until it returns true.
@@ -174,8 +194,8 @@ impl<'a> NetDevRef<'a> {
 /// fn describe(netdev: &NetDev) {
 ///     let (name, real) = (netdev.info().name, netdev.real().info().name);
 ///     match netdev.vlan_id() {
-///         Some(id) => pr_info!("{name} is VLAN {id} on {real}\n"),
-///         None => pr_info!("{name} is not a VLAN\n"),
+///         Some(id) => pr_info!("{name} is in VLAN {id} on {real}\n"),
+///         None => pr_info!("{name} is in no VLAN\n"),
 ///     }
 /// }
 /// ```
@@ -222,9 +242,28 @@ impl NetDev {
         unsafe { Self::hold(self.borrow().real().as_raw()) }
     }
 
-    /// Its VLAN id, if it is a VLAN.
+    /// Its VLAN id, or else that of the first device under it. This is the VLAN that
+    /// `rdma_read_gid_l2_fields` gives for its addresses.
     pub fn vlan_id(&self) -> Option<u16> {
-        self.borrow().vlan_id()
+        let mut id = self.borrow().vlan_id();
+        if id.is_none() {
+            self.borrow().walk_lower(&rcu::read_lock(), |lower| {
+                id = lower.vlan_id();
+                true
+            });
+        }
+        id
+    }
+
+    /// Its index in its namespace.
+    #[inline]
+    pub fn ifindex(&self) -> i32 {
+        self.borrow().ifindex()
+    }
+
+    /// The index of its VRF, which is its own if it is one, or zero.
+    pub fn vrf(&self) -> i32 {
+        self.borrow().vrf()
     }
 
     /// Its present state.
@@ -238,7 +277,12 @@ impl NetDev {
             ifindex: netdev.ifindex(),
             mtu: read_once!(netdev, mtu),
             is_active: flags & bindings::IFF_LOWER_UP != 0,
-            is_ethernet: address.is_some(),
+            link_layer: match u32::from(read_once!(netdev, type_)) {
+                bindings::ARPHRD_ETHER => LinkLayer::Ethernet,
+                bindings::ARPHRD_LOOPBACK => LinkLayer::Loopback,
+                bindings::ARPHRD_NONE => LinkLayer::None,
+                _ => LinkLayer::Other,
+            },
             eui64: address
                 .filter(|address| *address != [0; 6])
                 .map(|[a, b, c, d, e, f]| [a ^ 2, b, c, 0xff, 0xfe, d, e, f]),
@@ -255,14 +299,7 @@ impl NetDev {
     /// Whether it is in the same namespace as `other`.
     pub fn shares_namespace(&self, other: &Self) -> bool {
         let rcu = rcu::read_lock();
-        self.borrow().shares_namespace(other.borrow(), &rcu)
-    }
-
-    /// Whether `upper` is stacked on it, at any depth.
-    pub fn has_upper(&self, upper: &Self) -> bool {
-        let _rcu = rcu::read_lock();
-        // SAFETY: Both devices are valid, and the RCU read lock is held.
-        unsafe { bindings::netdev_has_upper_dev_all_rcu(self.as_raw(), upper.as_raw()) }
+        self.borrow().net(&rcu) == other.borrow().net(&rcu)
     }
 
     pub(super) fn is_registered(&self, _: &Rtnl) -> bool {

@@ -21,6 +21,8 @@ pub enum NetDevEvent {
     Change,
     /// Its MTU has changed.
     ChangeMtu,
+    /// It has been put under another device, or taken from there.
+    ChangeUpper,
     /// It is being removed, or is leaving its namespace. This may come more than once.
     Unregister,
 }
@@ -97,6 +99,7 @@ impl<T: OnNetDevEvent> NetDevNotifier<T> {
             bindings::NETDEV_DOWN => NetDevEvent::Down,
             bindings::NETDEV_CHANGE => NetDevEvent::Change,
             bindings::NETDEV_CHANGEMTU => NetDevEvent::ChangeMtu,
+            bindings::NETDEV_CHANGEUPPER => NetDevEvent::ChangeUpper,
             bindings::NETDEV_UNREGISTER => NetDevEvent::Unregister,
             _ => return bindings::NOTIFY_DONE as c_int,
         };

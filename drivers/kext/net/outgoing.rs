@@ -145,10 +145,10 @@ impl<'a> Outgoing<'a> {
             }
         }
         let (headers, payload) = (ptr::from_ref(self.headers()), ptr::from_ref(self.payload()));
-        let (skb, vlan) = (self.skb.into_shared(), self.flow.vlan);
+        let skb = self.skb.into_shared();
         // SAFETY: Both slices are filled bytes of `skb`, which has never been in the stack, and
         // which nothing can write now that `self` is gone.
-        unsafe { Incoming::from_parts(skb, headers, payload, segment, vlan) }
+        unsafe { Incoming::from_parts(skb, headers, payload, segment) }
     }
 
     #[inline]

@@ -12,7 +12,7 @@ use core::mem::ManuallyDrop;
 use core::ptr::{self, NonNull};
 use core::slice;
 use kernel::cpu::CpuId;
-use kernel::error::to_result;
+use kernel::error::{from_err_ptr, to_result};
 use kernel::prelude::*;
 
 /// The group of fields that `struct sk_buff` calls `headers`.
@@ -215,15 +215,26 @@ impl SkBuff {
         unsafe { slice::from_raw_parts(raw.data, headlen as usize) }
     }
 
+    /// The number of bytes, with those in fragments.
     #[inline]
-    pub(super) fn is_nonlinear(&self) -> bool {
-        self.raw().data_len != 0
+    pub(super) fn len(&self) -> usize {
+        self.raw().len as usize
+    }
+
+    /// Makes sure that the linear part has `len` bytes. It may then be at another address.
+    #[inline]
+    pub(super) fn may_pull(&mut self, len: usize) -> bool {
+        if len <= self.linear().len() {
+            return true;
+        }
+        // SAFETY: The buffer is valid and has no other user.
+        unsafe { bindings::shim_pskb_may_pull(self.as_raw(), len as c_uint) }
     }
 
     /// Copies any fragments into the linear part, which may then be at another address.
     #[inline]
     pub(super) fn linearize(&mut self) -> Result {
-        if !self.is_nonlinear() {
+        if self.raw().data_len == 0 {
             return Ok(());
         }
         // SAFETY: The buffer is valid and has no other user.
@@ -284,14 +295,22 @@ impl SkBuff {
         unsafe { (*self.shinfo()).gso_size }
     }
 
-    /// Whether it is UDP for segmentation whose checksums have yet to be computed, which shows that
-    /// it was made on this machine.
+    /// Whether it is to be segmented into UDP datagrams.
     #[inline]
-    pub(super) fn is_local_udp_gso(&self) -> bool {
+    pub(super) fn is_udp_gso(&self) -> bool {
         // SAFETY: The shared info is valid, and this field is not changed while clones share it.
         let gso_type = unsafe { (*self.shinfo()).gso_type };
-        gso_type == bindings::SKB_GSO_UDP_L4 as u32
-            && u32::from(self.headers().ip_summed()) == bindings::CHECKSUM_PARTIAL
+        gso_type & bindings::SKB_GSO_UDP_L4 as u32 != 0
+    }
+
+    /// Splits a packet that [`Self::set_udp_gso`] has marked, and that has no link-layer header.
+    /// `protocol` is its Ethernet type.
+    pub(super) fn segment(mut self, protocol: u16) -> Result<Segments> {
+        self.headers_mut().protocol = protocol.to_be();
+        // SAFETY: The buffer is valid. With no features, the segments are copies and need no device.
+        let first = from_err_ptr(unsafe { bindings::__skb_gso_segment(self.as_raw(), 0, true) })?;
+        // INVARIANT: The call gives a list of new buffers.
+        Ok(Segments(first))
     }
 
     /// Asks for `segs` UDP datagrams with `size` bytes of payload, each with a checksum.
@@ -329,7 +348,7 @@ impl SkBuff {
     }
 
     /// Lets go of all that is valid only during the receive softirq: the route, the socket, the
-    /// tracked connection and the device.
+    /// tracked connection, the IPsec states and the device.
     #[inline]
     pub(super) fn detach(&mut self) {
         // SAFETY: The buffer is valid and has no other user.
@@ -343,6 +362,11 @@ impl SkBuff {
             // SAFETY: The buffer has no other user, and owns its reference to the connection.
             unsafe { bindings::shim_nf_reset_ct(self.as_raw()) };
         }
+        #[cfg(CONFIG_SKB_EXTENSIONS)]
+        if self.raw().active_extensions != 0 {
+            // SAFETY: The buffer has no other user, and owns its reference to the extensions.
+            unsafe { bindings::shim_skb_ext_reset(self.as_raw()) };
+        }
         let links = &mut self.raw_mut().__bindgen_anon_1;
         links.__bindgen_anon_1.__bindgen_anon_1.dev = ptr::null_mut();
     }
@@ -351,5 +375,35 @@ impl SkBuff {
     fn has_destructor(&self) -> bool {
         // SAFETY: The other members of this union are for buffers that a socket has queued.
         unsafe { self.raw().__bindgen_anon_3.__bindgen_anon_1.destructor }.is_some()
+    }
+}
+
+/// The buffers that one has been split into.
+///
+/// # Invariants
+///
+/// This owns the list that starts at the pointer, which is null if the list is empty.
+pub(super) struct Segments(*mut sk_buff);
+
+impl Iterator for Segments {
+    type Item = SkBuff;
+
+    fn next(&mut self) -> Option<SkBuff> {
+        let raw = NonNull::new(self.0)?;
+        // SAFETY: This owns the buffer, and forgets it below.
+        let mut skb = unsafe { SkBuff::from_raw(raw.as_ptr()) };
+        // SAFETY: A list of segments is linked through this member of the union.
+        let links = unsafe { &mut skb.raw_mut().__bindgen_anon_1.__bindgen_anon_1 };
+        self.0 = core::mem::replace(&mut links.next, ptr::null_mut());
+        // Segmentation keeps the end of the list and its own state in the buffers.
+        links.prev = ptr::null_mut();
+        skb.raw_mut().cb.fill(0);
+        Some(skb)
+    }
+}
+
+impl Drop for Segments {
+    fn drop(&mut self) {
+        self.for_each(SkBuff::discard);
     }
 }

@@ -3,7 +3,7 @@
 //! A work item that can be queued through a plain reference and stopped for good. It is queued
 //! from any context, and stopped in process context.
 
-use crate::{bindings, system};
+use crate::{bindings, system, workqueue};
 use core::marker::PhantomData;
 use core::ptr::{self, NonNull};
 use kernel::cpu::nr_cpu_ids;
@@ -29,6 +29,9 @@ pub struct Local;
 /// Marks work that runs in softirq.
 pub struct Softirq;
 
+/// Set in the address of the owner of a [`Local`] item that is for the module's own queue.
+const FOR_RECLAIM: usize = 1;
+
 /// An object with a [`Work`] for the queue `Q`.
 pub trait OnWork<Q = Unbound>: Sized + Send + Sync + 'static {
     /// The work item.
@@ -44,7 +47,8 @@ pub trait OnWork<Q = Unbound>: Sized + Send + Sync + 'static {
 /// # Invariants
 ///
 /// - `raw` is initialised, and is enabled only while a [`RunningWork`] keeps `owner` alive.
-/// - It is only ever put on the one queue that `Q` stands for, so no two calls of it overlap.
+/// - It is only ever put on one queue, so no two calls of it overlap. `Q` and the [`FOR_RECLAIM`] bit
+///   of `owner` say which.
 ///
 /// # Examples
 ///
@@ -110,8 +114,14 @@ impl<T: OnWork<Q>, Q> Work<T, Q> {
 
     /// Lets the work of `owner` run. Fails with `EBUSY` if that has been done before.
     pub fn start(owner: &Arc<T>) -> Result<RunningWork<T, Q>> {
+        Self::start_tagged(owner, 0)
+    }
+
+    fn start_tagged(owner: &Arc<T>, tag: usize) -> Result<RunningWork<T, Q>> {
+        const_assert!(align_of::<T>() > FOR_RECLAIM);
         let work = owner.work();
-        (work.owner.cmpxchg(ptr::null(), Arc::as_ptr(owner), Release)).map_err(|_| EBUSY)?;
+        let tagged = Arc::as_ptr(owner).map_addr(|address| address | tag);
+        (work.owner.cmpxchg(ptr::null(), tagged, Release)).map_err(|_| EBUSY)?;
         // SAFETY: The item is initialised. INVARIANT: The result keeps the owner alive.
         unsafe { bindings::enable_work(work.raw.get()) };
         Ok(RunningWork {
@@ -127,8 +137,9 @@ impl<T: OnWork<Q>, Q> Work<T, Q> {
         // SAFETY: `raw` is the first field of a `Self`, which `RunningWork` keeps alive until
         // `disable_work_sync` has waited for this call.
         let work = unsafe { &*raw.cast::<Self>() };
+        let owner = (work.owner.load(Acquire)).map_addr(|address| address & !FOR_RECLAIM);
         // SAFETY: The item was enabled, so `owner` is set, and the same `RunningWork` holds it.
-        unsafe { &*work.owner.load(Acquire) }.run();
+        unsafe { &*owner }.run();
     }
 }
 
@@ -146,10 +157,25 @@ impl<T> Work<T, Unbound> {
     }
 }
 
-impl<T> Work<T, Local> {
+impl<T: OnWork<Local>> Work<T, Local> {
+    /// Like [`Self::start`], for work that swap or writeback may be waiting for. It then runs even
+    /// when there is no memory for a new thread, so it must not itself wait for memory. It runs only
+    /// while the module holds a [`ModuleGuard`](crate::ModuleGuard).
+    pub fn start_for_reclaim(owner: &Arc<T>) -> Result<RunningWork<T, Local>> {
+        Self::start_tagged(owner, FOR_RECLAIM)
+    }
+
     /// Queues the item on this CPU, or on the one where it is running.
     #[inline]
     pub fn queue(&self) {
+        let owner = self.owner.load(Acquire);
+        if owner.is_null() {
+            return;
+        }
+        if owner.addr() & FOR_RECLAIM != 0 {
+            // SAFETY: The item is initialised, and is enabled only while `RunningWork` keeps it.
+            return unsafe { workqueue::RECLAIM.queue(self.raw.get()) };
+        }
         // SAFETY: The pointer is set during boot, and never changes.
         let queue = unsafe { bindings::system_long_wq };
         // SAFETY: The item is initialised, and a system queue never goes away.

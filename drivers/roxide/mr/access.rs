@@ -245,9 +245,7 @@ impl<'a> MrAccess<'a, '_> {
 
     pub(crate) fn invalidate(&self, key: Key, by_peer: bool) -> Option<()> {
         match WINDOW_INDICES.contains(&key.index()) {
-            true => self
-                .window(key)?
-                .invalidate(key, by_peer.then_some(self.qp)),
+            true => self.window(key)?.invalidate(key, self.qp, by_peer),
             // A process's region cannot be invalidated.
             false if by_peer => self.fast_region(key)?.invalidate_remote(Rkey(key.0)).ok(),
             false => self.fast_region(key)?.invalidate().ok(),

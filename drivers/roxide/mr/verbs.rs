@@ -8,7 +8,7 @@ use super::paging;
 use super::region::{Backing, MrEntry, Region};
 use super::window::Window;
 use crate::pd::Pd;
-use crate::port::{log::complain, Port};
+use crate::port::{log::report, Port};
 use crate::quota::Charge;
 use ibcore::umem::{FastReg, ImportError, Prefetch};
 use ibcore::verbs::{DmaBuf, UserBuffer};
@@ -51,8 +51,9 @@ impl Mr {
             Err(ImportError::NoMapping) => "its exporter offers no mapping",
             Err(ImportError::IoMemory) => "it is I/O memory",
         };
-        complain!(
+        report!(
             port,
+            DmaBufRefused,
             DmaBuf,
             "refused a dma-buf that the CPU cannot map: {why}"
         );
@@ -101,22 +102,39 @@ impl Mr {
 
     pub(crate) fn reregister(&self, pd: &Pd, buffer: &UserBuffer, moved: bool) -> Result {
         let region = self.region.as_ref().ok_or(EOPNOTSUPP)?;
-        let old = (region.entry.read(&Bh::disable()).ok_or(EINVAL)?).access;
         let new = Access(buffer.access().0);
+        let (was_on_demand, was_writable) = {
+            let bh = Bh::disable();
+            let old = region.entry.read(&bh).ok_or(EINVAL)?;
+            let was_writable = match &old.backing {
+                Backing::Pinned(pinned) => pinned.pages().is_writable(),
+                _ => old.access.writes(),
+            };
+            (old.access.allows(Access::ON_DEMAND), was_writable)
+        };
+        let is_replaced = moved || was_on_demand != new.allows(Access::ON_DEMAND);
         // Pages that were pinned for reading may be shared with a file or another process.
-        let needs_backing = moved
-            || old.allows(Access::ON_DEMAND) != new.allows(Access::ON_DEMAND)
-            || (new.writes() && !old.writes());
+        let needs_backing = is_replaced || (new.writes() && !was_writable);
         let backing = needs_backing.then(|| Backing::new(buffer)).transpose()?;
 
         let mut entry = region.close()?;
-        (entry.domain, entry.access) = (pd.domain, new);
-        entry.bounds = Bounds::new(buffer.iova(), buffer.size(), new);
-        if let Some(backing) = backing {
-            entry.backing = backing;
+        let changed = match (&mut entry.backing, backing) {
+            // The range may have been mapped anew, and the region is to keep its own pages.
+            (Backing::Pinned(old), Some(Backing::Pinned(again))) if !is_replaced => {
+                old.allow_writes(&again)
+            }
+            (old, Some(backing)) => {
+                *old = backing;
+                Ok(())
+            }
+            (_, None) => Ok(()),
+        };
+        if changed.is_ok() {
+            (entry.domain, entry.access) = (pd.domain, new);
+            entry.bounds = Bounds::new(buffer.iova(), buffer.size(), new);
         }
         region.reopen(entry);
-        Ok(())
+        changed
     }
 
     /// Fails with `EBUSY` if a window is bound to it.

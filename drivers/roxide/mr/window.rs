@@ -115,12 +115,12 @@ impl Window {
         })
     }
 
-    /// `peer_of` is the QP whose peer asks, if it is not the owner that does.
-    pub(super) fn invalidate(&self, key: Key, peer_of: Option<Serial>) -> Option<()> {
+    /// Unbinds it for the QP that it is bound to, or for that QP's peer. Any QP, though no peer, may
+    /// invalidate one that is not bound.
+    pub(super) fn invalidate(&self, key: Key, qp: Serial, by_peer: bool) -> Option<()> {
         let unbound = self.state.write(|state| {
-            let bound_by = state.binding.as_ref().map(|binding| binding.qp);
-            let allowed =
-                self.is_type_2 && state.key == key && (peer_of.is_none() || peer_of == bound_by);
+            let is_own = (state.binding.as_ref()).map_or(!by_peer, |binding| binding.qp == qp);
+            let allowed = self.is_type_2 && state.key == key && is_own;
             allowed.then(|| state.binding.take())
         });
         unbound.map(drop)

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The counters of `rdma statistic`. Those that rxe has too keep its names.
+//! The counters of `rdma statistic`. Those that rxe has too keep its names, and those for
+//! congestion have mlx5's.
 
 use kernel::prelude::*;
 
@@ -48,4 +49,9 @@ counters! {
     CqOverflows = c"cq_overflows",
     HardwareStamps = c"hw_stamps",
     ConvertedStamps = c"converted_stamps",
+    PathMtuRefused = c"path_mtu_err",
+    GidRefused = c"bad_gid_err",
+    VersionRefused = c"abi_version_err",
+    DmaBufRefused = c"dmabuf_err",
+    CnpIgnored = c"rp_cnp_ignored",
 }

@@ -16,6 +16,7 @@ pub(crate) enum Cause {
     Malformed,
     BadIcrc,
     Misdirected,
+    WrongVrf,
     BadKey,
     NoBuffer,
     InvalidRequest,
@@ -34,20 +35,15 @@ pub(crate) enum Cause {
 
 const CAUSES: usize = Cause::CqOverflow as usize + 1;
 
-/// Logs a line for a port, under a [`Cause`].
-macro_rules! complain {
-    ($port:expr, $cause:ident, $($line:tt)*) => {
-        $port.complain($crate::port::log::Cause::$cause, ::kernel::prelude::fmt!($($line)*))
-    };
-}
-pub(crate) use complain;
-
-/// Logs a line as [`complain`] does, and adds one to a counter.
+/// Adds one to a port's counter, and logs a line under a [`Cause`].
 macro_rules! report {
-    ($port:expr, $counter:ident, $($complaint:tt)*) => {{
-        $port.count($crate::port::counters::Counter::$counter, 1);
-        $crate::port::log::complain!($port, $($complaint)*)
-    }};
+    ($port:expr, $counter:ident, $cause:ident, $($line:tt)*) => {
+        $port.report(
+            $crate::port::counters::Counter::$counter,
+            $crate::port::log::Cause::$cause,
+            ::kernel::prelude::fmt!($($line)*),
+        )
+    };
 }
 pub(crate) use report;
 

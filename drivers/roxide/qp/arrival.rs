@@ -6,27 +6,30 @@ use kext::net::Incoming;
 use roce::wire::icrc::Icrc;
 
 /// A buffer of packets for one QP.
-pub(crate) struct Arrival {
+pub(super) struct Arrival {
     pub(super) buffer: Incoming,
     /// Whether it came by a netdev. One from a QP of this device has no ICRCs.
     from_network: bool,
+    /// The VLAN of the GID that it is for. Only a UD QP needs it.
+    pub(super) vlan: Option<u16>,
     /// How many of its packets were handled before it stalled.
     pub(super) handled: u32,
 }
 
 impl Arrival {
-    pub(crate) fn from_network(buffer: Incoming) -> Self {
+    pub(super) fn from_network(buffer: Incoming, vlan: Option<u16>) -> Self {
         Self {
             buffer,
+            vlan,
             from_network: true,
             handled: 0,
         }
     }
 
-    pub(super) fn from_loopback(buffer: Incoming) -> Self {
+    pub(super) fn from_loopback(buffer: Incoming, vlan: Option<u16>) -> Self {
         Self {
             from_network: false,
-            ..Self::from_network(buffer)
+            ..Self::from_network(buffer, vlan)
         }
     }
 

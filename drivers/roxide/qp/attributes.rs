@@ -6,7 +6,7 @@ use super::pair::{Inner, QueuePair};
 use super::tx_path::TxPath;
 use crate::limits::MAX_RD_ATOMIC;
 use crate::mr::Paging;
-use crate::port::log::complain;
+use crate::port::log::report;
 use crate::system::unshared;
 use crate::wq::ReceiveQueue;
 use ibcore::types::{self, QpState};
@@ -36,9 +36,12 @@ fn decode_state(QpState(number): QpState) -> Result<State> {
 }
 
 /// Room for the replies to `limit` READs and atomics. Cards and rxe round their requester's limit up
-/// to a power of two, and take zero as one.
+/// to a power of two.
 fn reply_slots(limit: u8) -> Result<KVec<Reply>> {
-    let count = usize::from(limit).next_power_of_two();
+    let count = match limit {
+        0 => 0,
+        _ => usize::from(limit).next_power_of_two(),
+    };
     unshared(Reply::default(), count)
 }
 
@@ -58,7 +61,7 @@ impl QueuePair {
         }
         let port_mtu = self.port().mtu().bytes();
         if let Some(mtu) = new.path_mtu.filter(|mtu| *mtu > port_mtu) {
-            complain!(self.port(), PathMtu, "path MTU {mtu} is above the port's {port_mtu}: lower it, or raise the netdev's MTU");
+            report!(self.port(), PathMtuRefused, PathMtu, "path MTU {mtu} is above the port's {port_mtu}: lower it, or raise the netdev's MTU");
             return Err(EINVAL);
         }
         Ok(())
@@ -86,7 +89,8 @@ impl QueuePair {
         }
         Self::apply(&mut inner, new);
         if let Some(path) = path {
-            inner.resources.tx.set_path(path, self.number);
+            let peer = inner.engine.attributes().peer;
+            inner.resources.tx.set_path(path, self.number, Some(peer));
         }
         match state {
             Some(State::Reset) => self.reset(&mut inner, &bh),

@@ -31,6 +31,10 @@ pub(super) struct QpHost<'a, 'r> {
     pub(super) moment: Moment,
     /// Whether the batch that is being filled may have more than one packet.
     pub(super) is_segmented: bool,
+    /// Whether that batch is for a QP of this device.
+    pub(super) is_loopback: bool,
+    /// Whether the request that is failing names an address handle that its QP cannot use.
+    pub(super) has_bad_ah: bool,
     /// A QP of this device that has been sent to, and must run next.
     pub(super) peer: Option<&'a QueuePair>,
     pub(super) recent: Recent<'a>,
@@ -53,6 +57,8 @@ impl<'a, 'r> QpHost<'a, 'r> {
             origin: (None, false),
             moment: Moment::default(),
             is_segmented: false,
+            is_loopback: false,
+            has_bad_ah: false,
             peer: None,
             recent: Recent::default(),
             lender: None,
@@ -70,6 +76,8 @@ impl<'a, 'r> QpHost<'a, 'r> {
         let urgency = match status {
             Status::Success if solicited => Urgency::Solicited,
             Status::Success => Urgency::Ordinary,
+            // The transport has reported that one as the peer's fault.
+            _ if completion.status == WcStatus::LOC_ACCESS_ERR => Urgency::Error,
             _ => {
                 self.explain(status);
                 Urgency::Error
@@ -106,7 +114,10 @@ impl Queues for QpHost<'_, '_> {
         self.resources.sends.state(index)
     }
 
-    fn complete_request(&mut self, status: Status) {
+    fn complete_request(&mut self, mut status: Status) {
+        if status == Status::LocalProtection && core::mem::take(&mut self.has_bad_ah) {
+            status = Status::LocalOperation;
+        }
         let Some(wqe) = self.resources.sends.get(0) else {
             return;
         };
@@ -153,6 +164,10 @@ impl Queues for QpHost<'_, '_> {
             WcOpcode::RECV
         };
         let mut completion = completion(received.status, opcode, received.length);
+        // The bad key of a WRITE is not the receive's own.
+        if received.by_write && received.status == Status::LocalProtection {
+            completion.status = WcStatus::LOC_ACCESS_ERR;
+        }
         completion.source_qp = received.source.get();
         (completion.flags, completion.extra) = match received.trailer {
             ImmOrInv::None => (WcFlags::EMPTY, [0; 4]),

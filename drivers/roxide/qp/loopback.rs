@@ -17,13 +17,11 @@ impl<'a> QpHost<'a, '_> {
     /// Gives the receiver the whole run, and says whether it was able to take it.
     pub(super) fn loopback(
         &mut self,
+        peer: &'a QueuePair,
         (source, destination): (Address, Address),
         run: &PacketRun,
     ) -> Result<bool, TxError> {
         let (port, bh, now) = (self.qp.port(), self.bh, self.now);
-        let Some(peer) = self.qp.table.get(run.header().destination, bh) else {
-            return Ok(false);
-        };
         // Waiting could deadlock with a peer that is sending this way, or that is this QP.
         let Some(mut guard) = peer.inner.try_lock(bh) else {
             return Ok(false);

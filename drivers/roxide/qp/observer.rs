@@ -13,14 +13,14 @@ impl QpHost<'_, '_> {
     #[cold]
     fn report(&self, counter: Counter, cause: Cause, what: &str) {
         let (port, number) = (self.qp.port(), self.qp.number.get());
-        port.count(counter, 1);
         let path = self.resources.tx.path;
         match path.filter(|_| self.qp.transport != Transport::Ud) {
-            Some(path) => port.complain(
+            Some(path) => port.report(
+                counter,
                 cause,
                 fmt!("QP {number} to {}: {what}", path.flow.destination),
             ),
-            None => port.complain(cause, fmt!("QP {number}: {what}")),
+            None => port.report(counter, cause, fmt!("QP {number}: {what}")),
         }
     }
 
@@ -31,11 +31,9 @@ impl QpHost<'_, '_> {
                 "a request is too long for its queue or opcode, or a receive is too short"
             }
             Status::LocalOperation => {
-                "a request has an opcode, flag or key that this QP cannot use"
+                "a request has an opcode, flag, key or address handle that this QP cannot use"
             }
-            Status::LocalProtection => {
-                "a request's L_Key, range, rights or address handle is wrong for this PD"
-            }
+            Status::LocalProtection => "a request's L_Key, range or rights are wrong for this PD",
             Status::WindowBind => {
                 "a window cannot be bound with that region, range, rights or state"
             }
@@ -81,7 +79,7 @@ impl Observer for QpHost<'_, '_> {
             Stat::InvalidRequest => (
                 Counter::InvalidRequest,
                 Cause::InvalidRequest,
-                "refused a request: check the QP's access flags, both path MTUs and the receive's size",
+                "refused a request: check the QP's access flags and max_dest_rd_atomic, both path MTUs and the receive's size",
             ),
             Stat::AccessViolation => (
                 Counter::AccessViolation,

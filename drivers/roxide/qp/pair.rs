@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What a QP is made of, and the table that leads to it from its number.
+//! What a QP is made of, and what it shares with the others of its device.
 
 use super::arrival::Arrival;
 use super::backlog::{BacklogQuota, RxBacklog};
@@ -11,7 +11,7 @@ use crate::cq::CompletionQueue;
 use crate::mr::{Keys, Paging};
 use crate::pd::Domain;
 use crate::port::Port;
-use crate::quota::Serial;
+use crate::quota::{Quota, Serial};
 use crate::srq::SharedQueue;
 use crate::wq::{Receive, ReceiveQueue, SendQueue};
 use ibcore::notifier::Notifier;
@@ -20,38 +20,25 @@ use ibcore::wq::QpCaps;
 use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::Arc;
-use kext::sync::{Bh, Local, Softirq, SpinLockBh, Table, Timer, Work};
+use kext::sync::{Local, Softirq, SpinLockBh, Table, Timer, Work};
 use roce::doorbell::Coalescer;
 use roce::wire::Transport;
 use roce::{Instant, Qpn, Reply, State};
 
+/// Every QP of every link, by number. Links under one bridge share its addresses, and then only the
+/// number tells whose a packet is.
+pub(crate) type AllQps = Arc<Table<QueuePair>>;
+
 /// The QPs of a device, and all else that they reach by a number or a key.
-#[pin_data]
 pub(crate) struct QpTable {
-    #[pin]
-    pub(super) by_number: Table<QueuePair>,
+    pub(super) all: AllQps,
+    /// Where in `all` the device's QP 1 is, or zero.
+    pub(super) gsi_index: Atomic<u32>,
+    pub(super) quota: Quota,
     pub(super) port: Arc<Port>,
     pub(super) keys: Arc<Keys>,
     pub(crate) destinations: Arc<Table<Destination>>,
     pub(super) backlog_quota: BacklogQuota,
-}
-
-impl QpTable {
-    pub(crate) fn new(port: Arc<Port>, keys: Arc<Keys>) -> Result<Arc<Self>> {
-        let table = try_pin_init!(Self {
-            by_number <- Table::new(),
-            port,
-            keys,
-            destinations: Arc::pin_init(Table::new(), GFP_KERNEL)?,
-            backlog_quota: BacklogQuota::new()?,
-        });
-        Arc::pin_init(table, GFP_KERNEL)
-    }
-
-    #[inline]
-    pub(crate) fn get<'a>(&'a self, number: Qpn, bh: &'a Bh) -> Option<&'a QueuePair> {
-        self.by_number.get(number.get(), bh).map(|qp| &**qp)
-    }
 }
 
 pub(super) enum Receives {
@@ -90,6 +77,9 @@ pub(super) struct Inner {
     /// When the timer will fire. It is left to fire early when the deadline moves later.
     pub(super) alarm: Option<Instant>,
     pub(super) max_dest_rd_atomic: u8,
+    /// If its receives are posted with no doorbell: how often it has looked for them in vain since it
+    /// last ran in the error state.
+    pub(super) flush_polls: Option<u8>,
 }
 
 /// The part of a QP that packets reach. It just fits in 1 KiB: `make bench FILTER=memory` shows if not.

@@ -8,7 +8,7 @@ use super::pair::QueuePair;
 use crate::clock::Moment;
 use crate::port::{counters::Counter, log::report};
 use kernel::prelude::*;
-use roce::wire::{Packet, Position, Transport, GRH_LEN};
+use roce::wire::{is_cnp, Packet, Position, Transport, GRH_LEN};
 use roce::{Reply, Stalled};
 
 impl Arrival {
@@ -18,19 +18,20 @@ impl Arrival {
         let (port, source, destination) =
             (qp.port(), self.buffer.source(), self.buffer.destination());
         match Packet::parse(bytes) {
-            Err(why) => report!(
+            Err(_) if is_cnp(bytes) && is_intact => port.count(Counter::CnpIgnored, 1),
+            Err(why) if !is_cnp(bytes) => report!(
                 port,
                 Malformed,
                 Malformed,
                 "dropped a malformed packet from {source} ({why:?})"
             ),
-            Ok(_) if !is_intact => report!(
+            _ if !is_intact => report!(
                 port,
                 BadIcrc,
                 BadIcrc,
                 "dropped a packet from {source} with a bad ICRC: it was damaged or rewritten"
             ),
-            Ok(_) => report!(
+            _ => report!(
                 port,
                 Misdirected,
                 Misdirected,
@@ -53,7 +54,7 @@ impl Arrival {
             true => roce::Qpn::MULTICAST,
             false => qp.number,
         };
-        host.origin = (buffer.vlan(), buffer.is_ipv6());
+        host.origin = (self.vlan, buffer.is_ipv6());
         host.moment = Moment {
             packet: buffer.stamp(),
             is_shared: false,

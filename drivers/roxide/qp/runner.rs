@@ -9,7 +9,7 @@
 use super::arrival::Arrival;
 use super::host::QpHost;
 use super::pair::{Inner, QueuePair};
-use crate::limits::MAX_CQE;
+use crate::limits::MAX_WR;
 use crate::mr::Paging;
 use crate::params;
 use crate::port::{counters::Counter, log::report};
@@ -18,6 +18,7 @@ use ibcore::types::{Event, QpState};
 use kernel::prelude::*;
 use kernel::sync::atomic::Relaxed;
 use kernel::sync::SpinLockGuard;
+use kext::net::{Incoming, NetDev};
 use kext::sync::{Bh, Local, OnTimer, OnWork, Softirq, Timer, Work};
 use roce::wire::Transport;
 use roce::{Instant, Progress, Reply, State};
@@ -34,6 +35,11 @@ const MAX_PASSES: usize = 8;
 /// How long to wait after failing to allocate.
 const STARVED_NS: u64 = 1_000_000;
 
+/// The stock provider posts a receive with no system call, so a QP in error looks for receives to
+/// flush. It waits this long at first, and then twice as long each time, up to a second.
+const FIRST_FLUSH_POLL_NS: u64 = 4_000_000;
+const MAX_FLUSH_POLL_DOUBLINGS: u8 = 8;
+
 impl QueuePair {
     /// Runs the QP, from any context.
     fn kick(&self) {
@@ -49,6 +55,13 @@ impl QueuePair {
         if self.state() == QpState::ERR {
             self.kick();
         }
+    }
+
+    /// Handles a buffer from the network that is for an address of `netdev`.
+    #[inline]
+    pub(crate) fn receive_from(&self, buffer: Incoming, netdev: &NetDev, bh: &Bh) {
+        let vlan = (self.transport == Transport::Ud).then(|| netdev.vlan_id());
+        self.drive(bh, Some(Arrival::from_network(buffer, vlan.flatten())));
     }
 
     /// Answers a doorbell, from any context.
@@ -87,7 +100,7 @@ impl QueuePair {
 
     /// Runs the QP, and then any QP of this device that it has sent to.
     #[inline]
-    pub(crate) fn drive(&self, bh: &Bh, mut arrival: Option<Arrival>) {
+    pub(super) fn drive(&self, bh: &Bh, mut arrival: Option<Arrival>) {
         self.run_passes(bh, &mut arrival);
     }
 
@@ -112,9 +125,9 @@ impl QueuePair {
         qp.work.queue();
     }
 
-    /// Puts the QP in error, and flushes as much as a CQ can hold before it returns. Sleeps.
+    /// Puts the QP in error, and flushes its queues before it returns. Sleeps.
     pub(crate) fn abort(&self) {
-        for _ in 0..MAX_CQE.div_ceil(SEND_BUDGET) {
+        for _ in 0..MAX_WR.div_ceil(SEND_BUDGET) {
             kext::system::cond_resched();
             let bh = Bh::disable();
             let Inner {
@@ -246,6 +259,9 @@ impl QueuePair {
         }
         let starved = inner.resources.sends.starved.then(|| now.plus(STARVED_NS));
         self.set_alarm(&mut inner.alarm, inner.engine.deadline().or(starved));
+        if inner.engine.state() == State::Error {
+            self.poll_for_flush(inner, now, 0);
+        }
         let is_pending = inner.stalled.is_none()
             && self.backlog.is_pending()
             && !next.is_some_and(|next| core::ptr::eq(next, self));
@@ -258,6 +274,16 @@ impl QueuePair {
         }
         if progress == Progress::More || is_pending || inner.resources.paging.wanted.is_some() {
             self.work.queue();
+        }
+    }
+
+    /// Sets the timer to look for receives to flush, after this many `polls` have found none.
+    #[cold]
+    fn poll_for_flush(&self, inner: &mut Inner, now: Instant, polls: u8) {
+        if let Some(count) = &mut inner.flush_polls {
+            *count = polls.min(MAX_FLUSH_POLL_DOUBLINGS);
+            let wait = FIRST_FLUSH_POLL_NS.wrapping_shl((*count).into());
+            self.set_alarm(&mut inner.alarm, Some(now.plus(wait)));
         }
     }
 
@@ -289,6 +315,16 @@ impl OnTimer for QueuePair {
         } else if is_due(timeout) || inner.resources.sends.starved {
             // Timers that expire together run with no break, and a retry can repeat for ever.
             self.work.queue();
+        } else if let (State::Error, Some(polls)) = (inner.engine.state(), inner.flush_polls) {
+            match inner
+                .resources
+                .own_receives()
+                .is_some_and(|queue| queue.len() != 0)
+            {
+                true => self.work.queue(),
+                false => self.poll_for_flush(&mut inner, now, polls.saturating_add(1)),
+            }
+            self.set_alarm(&mut inner.alarm, held);
         } else {
             self.set_alarm(&mut inner.alarm, held);
             self.set_alarm(&mut inner.alarm, timeout);

@@ -32,24 +32,33 @@ impl QpHost<'_, '_> {
             return None;
         };
         let destination = self.qp.table.destinations.get(number, self.bh)?;
-        (destination.domain == self.qp.domain)
-            .then(|| self.resources.tx.set_path(destination.path, self.qp.number))
+        (destination.domain == self.qp.domain).then(|| {
+            self.resources
+                .tx
+                .set_path(destination.path, self.qp.number, None)
+        })
     }
 
     /// Decides how the first run of a batch is to go, and delivers it if it can go by loopback.
     #[inline(never)]
     fn start_batch(&mut self, run: &PacketRun) -> Result<Pushed, TxError> {
         if let (Transport::Ud, Source::Request { index, .. }) = (self.qp.transport, run.source()) {
-            self.set_datagram_path(index).ok_or(NO_PATH)?;
+            self.has_bad_ah = self.set_datagram_path(index).is_none();
+            if self.has_bad_ah {
+                return Err(NO_PATH);
+            }
         }
         let tx = &mut self.resources.tx;
         let path = tx.path.as_ref().ok_or(NO_PATH)?;
-        self.is_segmented = path.is_loopback || params::GSO.is_on();
-        if !path.is_loopback {
+        // Another link may have the same GID, and then the stack has to take the packets to it.
+        let peer = (path.is_loopback).then(|| self.qp.table.get(run.header().destination, self.bh));
+        self.is_loopback = matches!(peer, Some(Some(_)));
+        self.is_segmented = self.is_loopback || params::GSO.is_on();
+        let Some(Some(peer)) = peer else {
             return (tx.cpu.admit(run.header(), self.bh.cpu())).map(|()| Pushed::Batched);
-        }
+        };
         let addresses = (path.flow.source, path.flow.destination);
-        Ok(match self.loopback(addresses, run)? {
+        Ok(match self.loopback(peer, addresses, run)? {
             true => Pushed::Delivered,
             false => Pushed::Batched,
         })
@@ -61,7 +70,7 @@ impl QpHost<'_, '_> {
         let buffer = link
             .alloc(&path.flow, tx.next_id, batch.bytes(), self.bh)
             .ok_or(TxError::Busy)?;
-        let icrc = (!path.is_loopback).then(|| Icrc::new(kext::system::crc32));
+        let icrc = (!self.is_loopback).then(|| Icrc::new(kext::system::crc32));
         let rxe_flush = batch
             .first()
             .is_some_and(|run| tx.needs_rxe_icrc(run.header()));
@@ -92,7 +101,7 @@ impl QpHost<'_, '_> {
         let from = path.flow.source;
         match error {
             EMSGSIZE => report!(port, SendError, RouteMtu, "QP {number}: the path MTU is too large for the route to {to}: lower it, or raise the link's MTU"),
-            _ => report!(port, SendError, NoRoute, "QP {number}: no route to {to} from {from} ({error:?}): check the link, its address, routes and firewall"),
+            _ => report!(port, SendError, NoRoute, "QP {number}: no route to {to} from {from} ({error:?}): check the link, its address, routes, rules, IPsec policies and firewall"),
         }
     }
 }
@@ -129,16 +138,19 @@ impl Wire for QpHost<'_, '_> {
         };
 
         let (port, packets) = (self.qp.port(), batch.packets());
-        if path.is_loopback {
+        if self.is_loopback {
             let to = batch.first().ok_or(NO_PATH)?.header().destination;
             self.post_to_backlog(
                 to,
-                Arrival::from_loopback(buffer.loop_back(batch.segment())),
+                Arrival::from_loopback(buffer.loop_back(batch.segment()), path.loopback_vlan()),
             )?;
         } else {
             let tx = &mut self.resources.tx;
             tx.next_id = tx.next_id.wrapping_add(packets as u16);
-            match tx.route.send(&port.link, self.bh, buffer, batch.segment()) {
+            match tx
+                .route
+                .send((&port.link, &path), self.bh, buffer, batch.segment())
+            {
                 Ok(()) => {}
                 Err(ENOBUFS | ENOMEM) => return Err(TxError::Busy),
                 Err(error) => {

@@ -4,7 +4,7 @@
 
 use super::tx_cpu::TxCpu;
 use kext::net::Address;
-use roce::wire::{Header, Kind, UDP_PORT};
+use roce::wire::{source_port, Header, Kind, UDP_PORT};
 use roce::{Psn, Qpn};
 use softrdma::{Path, Route};
 
@@ -38,9 +38,9 @@ impl TxPath {
             .is_some_and(|path| path.flow.source == source && path.flow.destination == destination)
     }
 
-    pub(super) fn set_path(&mut self, mut path: Path, qp: Qpn) {
-        // A port for each QP, from the dynamic range, spreads QPs over paths and receive queues.
-        path.flow.source_port = 0xc000 | (qp.get().wrapping_mul(0x9e37) as u16);
+    /// `peer` is the QP at the other end of a connection.
+    pub(super) fn set_path(&mut self, mut path: Path, qp: Qpn, peer: Option<Qpn>) {
+        path.flow.source_port = source_port(path.flow.flow_label, qp, peer.unwrap_or(qp));
         path.flow.destination_port = UDP_PORT;
         if self.path != Some(path) {
             self.path = Some(path);

@@ -4,12 +4,13 @@
 
 use super::backlog::RxBacklog;
 use super::pair::{Inner, QpTable, QueuePair, Receives, Resources};
+use super::table::Listing;
 use super::tx_path::TxPath;
 use super::watcher::{Watch, Watcher};
 use crate::abi::{CreateQpRequest, CreateQpResponse, QP_MEMORY_DOORBELL};
 use crate::context::{extended_request, respond, MmapEntry, User};
 use crate::cq::Cq;
-use crate::limits::{MAX_OBJECTS, MAX_WR};
+use crate::limits::MAX_WR;
 use crate::mr::Paging;
 use crate::params;
 use crate::pd::Pd;
@@ -22,16 +23,14 @@ use ibcore::verbs::{Driver, QpInit};
 use kernel::prelude::*;
 use kernel::sync::atomic::Atomic;
 use kernel::sync::Arc;
-use kext::sync::{Bh, Local, RunningTimer, RunningWork, Sleep, Softirq, SpinLockBh, Timer, Work};
+use kext::sync::{Bh, Local, RunningTimer, RunningWork, Softirq, SpinLockBh, Timer, Work};
 use roce::doorbell::Coalescer;
 use roce::wire::Transport;
-use roce::{Qpn, State};
-
-/// Lower numbers are left to special QPs.
-const FIRST_NUMBER: u32 = 16;
+use roce::State;
 
 pub(crate) struct Qp {
     pub(crate) pair: Arc<QueuePair>,
+    listing: Option<Listing>,
     _mmap_entries: [Option<MmapEntry>; 2],
     watch: Option<Watch>,
     _running: (
@@ -104,12 +103,11 @@ impl Qp {
         user: Option<&User<'_>>,
     ) -> Result<Self> {
         let is_user = user.is_some();
-        let ordinary = FIRST_NUMBER..=FIRST_NUMBER + MAX_OBJECTS - 1;
-        let (transport, numbers) = match init.kind {
-            QpType::RC => (Transport::Rc, ordinary),
-            QpType::UC => (Transport::Uc, ordinary),
-            QpType::UD => (Transport::Ud, ordinary),
-            QpType::GSI if !is_user => (Transport::Ud, Qpn::GSI.get()..=Qpn::GSI.get()),
+        let (transport, is_gsi) = match init.kind {
+            QpType::RC => (Transport::Rc, false),
+            QpType::UC => (Transport::Uc, false),
+            QpType::UD => (Transport::Ud, false),
+            QpType::GSI if !is_user => (Transport::Ud, true),
             _ => return Err(EOPNOTSUPP),
         };
         let CreateQpRequest { flags, reserved } = extended_request(user)?;
@@ -127,14 +125,16 @@ impl Qp {
             .unwrap_or_default();
 
         let mut running = None;
-        let pair = table.by_number.insert(numbers, Sleep::Allowed, |number| {
-            let number = Qpn::new(number);
+        // roxide's provider rings the doorbell for a receive that is posted to a QP in error.
+        let is_polled = init.srq.is_none() && user.is_some_and(|user| !user.context.is_extended);
+        let (pair, listing) = QpTable::insert(table, is_gsi, |number| {
             let inner = Inner {
                 engine: roce::Qp::new(transport, number),
                 resources,
                 stalled: None,
                 alarm: None,
                 max_dest_rd_atomic: 0,
+                flush_polls: is_polled.then_some(0),
             };
             let pair = pin_init!(QueuePair {
                 inner <- SpinLockBh::new(kernel::new_spinlock!(inner, "QueuePair::inner")),
@@ -159,13 +159,18 @@ impl Qp {
             let pair = Arc::pin_init(pair, GFP_KERNEL_ACCOUNT)?;
             running = Some((
                 Timer::start(&pair)?,
-                Work::start(&pair)?,
+                // Swap may be waiting for a kernel consumer. A process's worker may wait for a page.
+                match is_user {
+                    true => Work::start(&pair)?,
+                    false => Work::start_for_reclaim(&pair)?,
+                },
                 Work::start(&pair)?,
             ));
             Ok(pair)
         })?;
         let mut qp = Self {
             pair,
+            listing: Some(listing),
             _mmap_entries: mmap_entries,
             watch: None,
             _running: running.ok_or(EINVAL)?,
@@ -179,8 +184,8 @@ impl Qp {
 
 impl Drop for Qp {
     fn drop(&mut self) {
+        self.listing = None;
         let pair = &self.pair;
-        pair.table.by_number.remove(pair.number.get());
         // Packets that have already found the QP may still come, and in this state they do nothing.
         let bh = Bh::disable();
         pair.reset(&mut pair.inner.lock(&bh), &bh);

@@ -8,6 +8,7 @@
 use super::finished::Finished;
 use super::user::{self, SEND_DATA};
 use super::wqe::{Arguments, Payload, Posted, Wqe};
+use crate::limits::MAX_SGE;
 use crate::mr::Registration;
 use crate::ring::{Ring, Role};
 use ibcore::wq::{Buffer, Completion, KernelWq, QpCaps, SendWr, Target};
@@ -92,7 +93,8 @@ impl SendQueue {
                 // SGEs and inline data share one space.
                 let data = user::sge_bytes(caps.max_send_sge).max(caps.max_inline as usize);
                 caps.max_inline = data as u32;
-                caps.max_send_sge = data.checked_div(user::sge_bytes(1)).unwrap_or(0) as u32;
+                let sges = data.checked_div(user::sge_bytes(1)).unwrap_or(0) as u32;
+                caps.max_send_sge = sges.min(MAX_SGE);
                 let ring = Ring::new(
                     Role::Consumer,
                     caps.max_send_wr,

@@ -16,6 +16,7 @@ from script import SEND_ONLY, UD_SEND_ONLY, Script
 
 SEND_FIRST, SEND_MIDDLE, SEND_LAST = 0x00, 0x01, 0x02
 WRITE_ONLY, READ_RESPONSE_ONLY = 0x0A, 0x10
+READ_RESPONSE_FIRST, READ_RESPONSE_LAST, CNP = 0x0D, 0x0F, 0x81
 ATOMIC_ACKNOWLEDGE, FETCH_ADD = 0x12, 0x14
 ACK, NAK_SEQUENCE, NAK_INVALID_REQUEST, NAK_REMOTE_ACCESS = 0x1F, 0x60, 0x61, 0x62
 
@@ -150,6 +151,39 @@ def test_duplicate_read_is_answered_again(bed: Bed) -> None:
     for _ in range(2):
         script.send(READ_REQUEST, script.reth(8))
         equal(script.expect(READ_RESPONSE_ONLY, PSN)[4:], script.live.read(8))
+
+
+def test_duplicate_read_may_reach_past_the_expected_psn(bed: Bed) -> None:
+    script = Script(bed)
+    script.send(READ_REQUEST, script.reth(MTU))
+    script.expect(READ_RESPONSE_ONLY, PSN)
+    script.send(READ_REQUEST, script.reth(MTU + 8))
+    equal(script.expect(READ_RESPONSE_FIRST, PSN)[4:], script.live.read(MTU))
+    equal(script.expect(READ_RESPONSE_LAST, PSN + 1)[4:], script.live.read(8, MTU))
+    script.converse(b"after both", PSN + 2)
+
+
+def test_cnp_is_counted_as_one(bed: Bed) -> None:
+    def make(s: Script) -> list[bytes]:
+        return [s.frame(s.packet(CNP, bytes(16), psn=0, ackreq=0, becn=1))]
+
+    with bed.far.counting("malformed_pkts", 0):
+        expect_drops(bed, "rp_cnp_ignored", make)
+
+
+def test_send_with_no_credit_waits_after_its_first_packet(bed: Bed) -> None:
+    script = Script(bed)
+    script.live.post(enums.IBV_WR_SEND, 4)
+    script.expect(SEND_ONLY, PSN)
+    script.send(ACKNOWLEDGE, bytes([0, 0, 0, 1]), ackreq=0)
+    script.live.completion()
+
+    script.live.post(enums.IBV_WR_SEND, 2 * MTU)
+    script.expect(SEND_FIRST, PSN + 1)
+    # The answer to this would come after any more of the SEND.
+    script.converse(b"nothing follows")
+    script.send(ACKNOWLEDGE, bytes([0, 0, 0, 1]), psn=PSN + 1, ackreq=0)
+    script.expect(SEND_LAST, PSN + 2)
 
 
 def test_duplicate_atomic_replays_its_first_result(bed: Bed) -> None:

@@ -157,3 +157,30 @@ TEST(receive_into_a_read_only_region_fails_both_ends)
 	expect_recv_status(b, 0, IBV_WC_LOC_PROT_ERR);
 	expect_state(b, IBV_QPS_ERR);
 }
+
+TEST(responder_with_no_resources_refuses_reads_and_atomics)
+{
+	for_each(operation, operations) {
+		if (operation->opcode == IBV_WR_RDMA_WRITE)
+			continue;
+		create_qp(a);
+		create_qp(b, .rd_atomic = 0);
+		bring_up(a);
+		bring_up(b);
+		transfer(a, IBV_WR_RDMA_WRITE);
+		post(a, operation->opcode, .length = 8, .compare_add = 1);
+		expect_send_status(a, 0, IBV_WC_REM_INV_REQ_ERR);
+	}
+}
+
+TEST(denied_write_with_immediate_fails_the_receive_that_it_took)
+{
+	skip_on_rxe(b, "rxe flushes the receive");
+	connect_ends(a, b);
+	post_recv(b, .id = 1);
+	post_recv(b, .id = 2);
+	post(a, IBV_WR_RDMA_WRITE_WITH_IMM, .rkey = b->mr->rkey ^ 1);
+	expect_send_status(a, 0, IBV_WC_REM_ACCESS_ERR);
+	expect_recv_status(b, 1, IBV_WC_LOC_ACCESS_ERR);
+	expect_recv_status(b, 2, IBV_WC_WR_FLUSH_ERR);
+}

@@ -193,10 +193,11 @@ TEST(opened_read_only_is_refused_the_right_to_write)
 TEST(unmappable_exporter_is_refused)
 {
 	int fd = ioctl(open("/dev/unmappable_dmabuf", O_RDWR), 0, 0);
-	long unused;
+	long unused, refusals = counter(a, "dmabuf_err");
 
 	CHECK(fd >= 0);
 	unused = references(fd);
 	REFUSED(ibv_reg_dmabuf_mr(a->pd, 0, PAGE, 0, fd, 0), EOPNOTSUPP);
+	WAIT_UNTIL(counter(a, "dmabuf_err") == refusals + 1);
 	CHECK_EQ(references(fd), unused);
 }

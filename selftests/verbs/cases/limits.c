@@ -6,7 +6,7 @@
 #include "fixture.h"
 
 /* Verbs has no way to report this one. */
-#define MAX_INLINE 512
+#define MAX_INLINE 1024
 
 TEST(are_no_lower_than_rxes)
 {
@@ -24,6 +24,22 @@ TEST(are_no_lower_than_rxes)
 	CHECK(limits->max_mcast_grp >= 8192);
 	CHECK(limits->max_mcast_qp_attach >= 56);
 	CHECK(a->link.max_msg_sz >= 1U << 31);
+}
+
+/* libfabric's rxm asks for a CQ of 262,144 entries by default. */
+TEST(of_one_queue_or_group_are_no_lower_than_a_cards)
+{
+	skip_on_rxe(a, "rxe has lower limits");
+	CHECK(a->device.orig_attr.max_cqe >= 4194303);
+	CHECK(a->device.orig_attr.max_mcast_qp_attach >= 240);
+}
+
+TEST(most_inline_data_works_and_leaves_caps_that_can_be_asked_for)
+{
+	skip_on_rxe(a, "rxe has lower limits");
+	connect_ends(a, b, .max_inline = MAX_INLINE);
+	transfer(a, IBV_WR_SEND, .length = MAX_INLINE, .flags = IBV_SEND_SIGNALED | IBV_SEND_INLINE);
+	CHECK(query_qp(a).cap.max_send_sge <= (uint32_t)a->device.orig_attr.max_sge);
 }
 
 static struct ibv_qp *try_caps(struct end *end, struct ibv_qp_cap cap)

@@ -277,9 +277,13 @@ TEST(destroy_with_the_timer_pending_raises_nothing)
 
 TEST(maxima_are_reported_and_more_is_refused)
 {
+	struct ibv_modify_cq_attr none = { .attr_mask = IBV_CQ_ATTR_MODERATE };
+	/* The stock provider lacks the verb, and then nothing may be advertised. */
+	bool has_verb = ibv_modify_cq(b->rcq, &none) != EOPNOTSUPP;
+
 	moderate(b, MAX_COUNT, PERIOD);
-	CHECK_EQ(b->device.cq_mod_caps.max_cq_count, MAX_COUNT);
-	CHECK_EQ(b->device.cq_mod_caps.max_cq_period, PERIOD);
+	CHECK_EQ(b->device.cq_mod_caps.max_cq_count, has_verb ? MAX_COUNT : 0);
+	CHECK_EQ(b->device.cq_mod_caps.max_cq_period, has_verb ? PERIOD : 0);
 	CHECK_EQ(modify_cq(b->rcq, MAX_COUNT + 1, PERIOD), EINVAL);
 }
 

@@ -78,6 +78,49 @@ TEST(right_to_write_is_added_to_memory_that_was_pinned_for_reading)
 		CHECK_EQ(untouched[i], 0);
 }
 
+/* Puts new pages at @end's buffer. The old ones stay in view at the result. */
+static uint8_t *map_anew(struct end *end)
+{
+	uint8_t *old = map(BUFFER, MAP_PRIVATE);
+
+	CHECK(mremap(end->buf, BUFFER, BUFFER, MREMAP_MAYMOVE | MREMAP_FIXED, old) == old);
+	CHECK(mmap(end->buf, BUFFER, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED,
+		   -1, 0) == end->buf);
+	return old;
+}
+
+TEST(change_of_rights_keeps_the_pages_of_a_range_that_was_mapped_anew)
+{
+	const int earlier[] = { IBV_ACCESS_REMOTE_READ, FULL_ACCESS };
+
+	for_each(access, earlier) {
+		uint8_t *address = map(BUFFER, MAP_PRIVATE);
+
+		use_buffer(b, address, *access);
+		connect_ends(a, b);
+		b->buf = map_anew(b);
+		reregister(b, ACCESS, NULL, 0, IBV_ACCESS_REMOTE_READ);
+		reregister(b, ACCESS, NULL, 0, FULL_ACCESS);
+		complete(a, IBV_WR_RDMA_WRITE, .remote = address, .length = LARGE);
+		expect_data(b, 0, LARGE);
+		for (int i = 0; i < LARGE; i++)
+			CHECK_EQ(address[i], 0);
+	}
+}
+
+/* The new mapping says nothing about the process's right to the old pages. */
+TEST(right_to_write_is_refused_for_shared_pages_that_were_mapped_over)
+{
+	uint8_t *address = map(BUFFER, MAP_SHARED);
+
+	use_buffer(b, address, IBV_ACCESS_REMOTE_READ);
+	connect_ends(a, b);
+	b->buf = map_anew(b);
+	expect_refusal(b, EACCES, ACCESS, NULL, FULL_ACCESS);
+	post(a, IBV_WR_RDMA_WRITE, .remote = address);
+	expect_access_error(a);
+}
+
 TEST(right_to_write_is_refused_for_read_only_memory)
 {
 	MUST(mprotect(b->buf, BUFFER, PROT_READ));

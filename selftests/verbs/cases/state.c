@@ -47,6 +47,21 @@ TEST(moving_to_error_flushes_both_queues_and_later_posts)
 	expect_send_status(a, 3, IBV_WC_WR_FLUSH_ERR);
 }
 
+/* This is how programs drain a QP. The stock provider tells the kernel of no receive. */
+TEST(receive_posted_in_error_is_flushed_with_no_later_verb)
+{
+	skip_on_rxe(a, "rxe never looks for it");
+	connect_ends(a, b);
+	move_to(a, IBV_QPS_ERR);
+	for (long pause = 1; pause < SECOND; pause *= 70) {
+		post(a, IBV_WR_SEND, .id = 1);
+		usleep(pause);
+		post_recv(a, .id = 2);
+		expect_send_status(a, 1, IBV_WC_WR_FLUSH_ERR);
+		expect_recv_status(a, 2, IBV_WC_WR_FLUSH_ERR);
+	}
+}
+
 static void reset_and_reconnect(struct end *a, struct end *b)
 {
 	move_to(a, IBV_QPS_RESET);

@@ -129,3 +129,15 @@ TEST(send_error_stops_only_the_send_queue)
 	move_to(a, IBV_QPS_RTS);
 	transfer(a, IBV_WR_SEND);
 }
+
+TEST(address_handle_of_another_pd_is_an_operation_error)
+{
+	struct ibv_ah_attr address = address_of(a, b->gid);
+
+	skip_on_rxe(a, RXE_HIDES_LOCAL_ERRORS);
+	connect_ends(a, b, .type = IBV_QPT_UD);
+	post_recv(b);
+	post(a, IBV_WR_SEND, .ah = MADE(ibv_create_ah(MADE(ibv_alloc_pd(a->context)), &address)));
+	expect_send_status(a, 0, IBV_WC_LOC_QP_OP_ERR);
+	expect_no_completion(b->rcq);
+}

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Memory windows. Each is b's, over LARGE bytes of its second slot. */
-#include "fixture.h"
+#include "stress.h"
 
 static struct ibv_mw_bind_info span(struct end *end, unsigned int access)
 {
@@ -156,4 +156,32 @@ TEST(bind_cannot_exceed_the_region)
 		post_bind(b, MADE(ibv_alloc_mw(b->pd, IBV_MW_TYPE_2)), *info);
 		expect_send_status(b, 0, IBV_WC_MW_BIND_ERR);
 	}
+}
+
+TEST(type_2_cannot_be_invalidated_from_another_qp)
+{
+	struct ibv_mw *mw = open_window(b, IBV_MW_TYPE_2, REMOTE_ACCESS);
+	struct end other_a = *a, other_b = *b;
+
+	skip_on_rxe(b, "rxe lets any QP invalidate a window");
+	connect_ends(&other_a, &other_b);
+	post(&other_b, IBV_WR_LOCAL_INV, .invalidate = mw->rkey, .length = 0);
+	expect_send_status(&other_b, 0, IBV_WC_LOC_QP_OP_ERR);
+	expect_open(a, mw->rkey);
+}
+
+TEST(region_that_is_kept_busy_stays_listed)
+{
+	struct ibv_mw *mw = open_window(b, IBV_MW_TYPE_1, REMOTE_ACCESS);
+	long before = count_objects(b);
+
+	skip_on_rxe(b, "rxe deregisters a region under its windows");
+	for (int i = 0; i < 2; i++) {
+		CHECK_EQ(ibv_dereg_mr(b->mr), EBUSY);
+		CHECK_EQ(count_objects(b), before);
+	}
+	expect_open(a, mw->rkey);
+	MUST(ibv_dealloc_mw(mw));
+	MUST(ibv_dereg_mr(b->mr));
+	CHECK_EQ(count_objects(b), before - 1);
 }

@@ -21,6 +21,7 @@ int ibv_cmd_get_context(void *context, uint32_t *command, size_t size, void *res
 TEST(version_that_the_module_lacks_is_refused_and_explained)
 {
 	char message[256] = "", expected[256];
+	long refusals = counter(a, "abi_version_err");
 	FILE *terminal = stderr;
 	int free_fd = dup(0);
 
@@ -38,6 +39,7 @@ TEST(version_that_the_module_lacks_is_refused_and_explained)
 		 a->port->device->name);
 	CHECK(strstr(message, expected));
 	CHECK_EQ(dup(0), free_fd);
+	WAIT_UNTIL(counter(a, "abi_version_err") == refusals + 1);
 	MADE(ibv_open_device(a->port->device));
 }
 
@@ -170,4 +172,31 @@ TEST(exposed_cq_is_polled_either_way_and_keeps_its_ring)
 		CHECK_EQ(roxidedv_peek_cqe(&ring)->wr_id, i);
 		roxidedv_release_cqe(&ring);
 	}
+}
+
+static int cqs_shown_with_dim(const struct end *end)
+{
+	char command[128], line[512];
+	FILE *output;
+	int count = 0;
+
+	snprintf(command, sizeof(command), "rdma res show cq -dd dev %s pid %d",
+		 end->port->device->name, getpid());
+	output = MADE(popen(command, "r"));
+	while (fgets(line, sizeof(line), output))
+		count += strstr(line, "adaptive-moderation on") != NULL;
+	MUST(pclose(output));
+	return count;
+}
+
+TEST(rdma_tool_shows_dim_for_as_long_as_a_cq_has_it)
+{
+	struct ibv_cq_init_attr_ex init = { .cqe = 4 };
+	struct ibv_cq_ex *cq;
+
+	CHECK_EQ(cqs_shown_with_dim(a), 0);
+	cq = MADE(roxidedv_create_cq(a->context, &init, ROXIDEDV_CQ_WITH_DIM));
+	CHECK_EQ(cqs_shown_with_dim(a), 1);
+	MUST(modify_cq(ibv_cq_ex_to_cq(cq), 2, 10));
+	CHECK_EQ(cqs_shown_with_dim(a), 0);
 }
