@@ -9,16 +9,19 @@ EXPORT=$SCRATCH/export MOUNT=$SCRATCH/mount
 
 # Serves EXPORT from host `init`, with its state in a scratch file system.
 start_server() {
-	modprobe -a nfsd rpcrdma nfsv4
+	modprobe -a nfsd rpcrdma nfsv3 nfsv4
 	mounted -t tmpfs state /var/lib/nfs
 	mounted -t tmpfs export "$EXPORT"
 	mountpoint -q /proc/fs/nfsd || mounted -t nfsd nfsd /proc/fs/nfsd
 	touch /var/lib/nfs/etab
 	exportfs -i -o rw,fsid=0,insecure,no_root_squash "${IPV4[a]}:$EXPORT"
-	rpc.mountd --foreground --no-nfs-version 3 --no-tcp --no-udp &
+	mounted -t tmpfs run /run/rpcbind
+	rpcbind -f &
+	job_reaches $! tcp_listening init 111
+	rpc.mountd --foreground --no-udp &
 	job_reaches $! answers_upcalls $!
 	echo 10 >/proc/fs/nfsd/nfsv4gracetime
-	echo "-3 +4" >/proc/fs/nfsd/versions
+	echo "+3 +4" >/proc/fs/nfsd/versions
 	echo "rdma 20049" >/proc/fs/nfsd/portlist
 	echo 2 >/proc/fs/nfsd/threads
 	defer rpc.nfsd 0
@@ -36,13 +39,14 @@ mounted() {
 	defer umount -f "${@: -1}"
 }
 
-# carries_files SERVER-TYPE CLIENT-TYPE
+# carries_files SERVER-TYPE CLIENT-TYPE [VERSION]
 carries_files() {
-	local size
+	local size version=${3:-4.2} more='' path=/
 
+	[[ $version != 3 ]] || more=,mountproto=tcp,nolock path=$EXPORT
 	two_hosts "$1" "$2" init a
 	start_server
-	on a mount -t nfs4 -o vers=4.2,proto=rdma,port=20049,soft,retry=0 "${IPV4[init]}:/" "$MOUNT"
+	on a mount -t nfs -o "vers=$version,proto=rdma,port=20049,soft,retry=0$more" "${IPV4[init]}:$path" "$MOUNT"
 	defer umount -f "$MOUNT"
 	# Inline, in one chunk, and in several requests.
 	for size in 100 70001 3000000; do
@@ -56,10 +60,13 @@ carries_files() {
 }
 
 begin
-needs exportfs mount.nfs4 rpc.mountd rpc.nfsd
-needs_modules nfsd nfsv4 rpcrdma
-mkdir "$EXPORT" "$MOUNT"
+needs rpcbind exportfs mount.nfs rpc.mountd rpc.nfsd
+needs_modules nfsd nfsv3 nfsv4 rpcrdma
+mkdir -p "$EXPORT" "$MOUNT" /run/rpcbind
 check "files are written and read back intact" carries_files "$DRIVER" "$DRIVER"
+for version in 3 4.0 4.1; do
+	full check "the same with version $version" carries_files "$DRIVER" "$DRIVER" "$version"
+done
 full check "the same with rxe as server" carries_files rxe "$DRIVER"
 full check "the same with rxe as client" carries_files "$DRIVER" rxe
 finish
