@@ -59,7 +59,11 @@ layers)
 	((lines <= 550)) || die "include-shim has $lines lines of C, and may have 550"
 	;;
 shellcheck)
-	sources -name '*.sh' | xargs shellcheck -x .ci/run
+	# It is slow and has no cache of its own.
+	mapfile -t scripts < <(sources -name '*.sh' | sort)
+	scripts+=(.ci/run)
+	step shellcheck "$(sha256sum "${scripts[@]}" /usr/bin/shellcheck | digest -)" "running shellcheck" \
+		shellcheck -x "${scripts[@]}"
 	;;
 ruff)
 	sources -name '*.py' | xargs ruff check --no-cache

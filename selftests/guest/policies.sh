@@ -197,7 +197,7 @@ for FAMILY in 4 6; do
 	full check "IPv$FAMILY: a policy with no key sends nothing" fares "" policy a a b out transport
 	check "IPv$FAMILY: a policy with a key encrypts" fares encrypted protect transport
 	full check "IPv$FAMILY: an inbound policy refuses what comes in clear" refuses_clear_packets
-	check "IPv$FAMILY: RC and rdma_cm work in transport mode" carries_over_ipsec transport
+	full check "IPv$FAMILY: RC and rdma_cm work in transport mode" carries_over_ipsec transport
 	full check "IPv$FAMILY: RC and rdma_cm work in tunnel mode" carries_over_ipsec tunnel
 	full check "IPv$FAMILY: a new policy reaches a live QP" policy_reaches_a_live_qp
 	full check "IPv$FAMILY: a new rule reaches a live QP" rule_reaches_a_live_qp
