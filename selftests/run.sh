@@ -27,7 +27,7 @@ ORDER=(debug-tools lint host networks verbs consumers links counted install debu
 
 # Unless `debug` is named, the quick forms all run on the stock kernel, and in few boots.
 declare -A QUICK_BOOTS=(
-	[verbs]="verbs provider timestamps extensions examples moderation pingpong faults hostile teardown scale nvme"
+	[verbs]="verbs provider timestamps extensions examples moderation pingpong faults hostile teardown scale nvme wire"
 	[counted]="dim tuning"
 )
 QUICK_ORDER=(verbs consumers counted lint host lint-kernel install)

@@ -92,7 +92,7 @@ for transport in rc_verbs ud_verbs; do
 	done
 done
 
-libfabric verbs msg 50000
+full libfabric verbs msg 50000
 libfabric "verbs;ofi_rxm" rdm 50000
 full libfabric verbs dgram 900
 full libfabric "verbs;ofi_rxm" rdm 300000 -m tagged

@@ -90,7 +90,7 @@ needs ibv_devinfo ibv_rc_pingpong rping
 check "loopback" over_loopback
 full check "dummy" over_dummy
 full check "a VLAN as the netdev" over_vlan
-check "a VLAN on top of the netdev" over_vlan veth_a
+full check "a VLAN on top of the netdev" over_vlan veth_a
 full check "bridge" over "link add upper type bridge" "link set veth_a master upper"
 full check "bond" over "link add upper type bond mode active-backup" "link set veth_a down" \
 	"link set veth_a master upper"

@@ -83,10 +83,10 @@ firewall_stops() {
 begin
 needs ethtool ib_write_bw tcpdump
 two_hosts "$DRIVER" "$DRIVER"
-for family in 4 6; do
-	FAMILY=$family full check "a firewall stops single IPv$family packets" firewall_stops 64
-	FAMILY=$family check "a firewall stops runs of IPv$family packets" firewall_stops 16384
-done
+FAMILY=4 full check "a firewall stops single IPv4 packets" firewall_stops 64
+FAMILY=4 full check "a firewall stops runs of IPv4 packets" firewall_stops 16384
+FAMILY=6 full check "a firewall stops single IPv6 packets" firewall_stops 64
+FAMILY=6 check "a firewall stops runs of IPv6 packets" firewall_stops 16384
 on a ethtool -K veth_a tx-udp-segmentation off >/dev/null
 # ib_core replaces a connected QP's hop limit with the route's.
 on a sysctl -q net.ipv4.ip_default_ttl=7 net.ipv6.conf.veth_a.hop_limit=7

@@ -42,19 +42,18 @@ two_ports() {
 
 # Both links have the bridge's address, and each can reach the hosts behind either port.
 under_one_bridge() {
-	local device peer
+	local device
 
 	two_ports bridge
 	configure a upper
 	for device in rdma_a rdma_second; do
-		for peer in b c; do
-			counts "$device" rdma_recvs 20 between "$device" "${IPV4[a]}" "rdma_$peer" "${IPV4[$peer]}" ibv_rc_pingpong
-		done
-		counts "$device" rdma_recvs 20 between "$device" "${IPV6[a]}" rdma_b "${IPV6[b]}" ibv_ud_pingpong
+		counts "$device" rdma_recvs 20 between "$device" "${IPV4[a]}" rdma_b "${IPV4[b]}" ibv_rc_pingpong
+		full counts "$device" rdma_recvs 20 between "$device" "${IPV4[a]}" rdma_c "${IPV4[c]}" ibv_rc_pingpong
+		full counts "$device" rdma_recvs 20 between "$device" "${IPV6[a]}" rdma_b "${IPV6[b]}" ibv_ud_pingpong
 	done
 	between rdma_a "${IPV4[a]}" rdma_second "${IPV4[a]}" ibv_rc_pingpong
 	rping_between c a
-	rping_between a c
+	full rping_between a c
 	equal "$(counter rdma_a misdirected_pkts) $(counter rdma_second misdirected_pkts)" "0 0"
 }
 

@@ -14,11 +14,12 @@ talks() {
 		configure "$host" "$1"
 		wait_ready "$host"
 	done
-	for FAMILY in 4 6; do
-		rping_between a b
-		pingpong a b rc -e -s 65536
-		pingpong a b ud -e -s 1000
-	done
+	FAMILY=4 rping_between a b
+	FAMILY=4 pingpong a b rc -e -s 65536
+	FAMILY=4 full pingpong a b ud -e -s 1000
+	FAMILY=6 full rping_between a b
+	FAMILY=6 full pingpong a b rc -e -s 65536
+	FAMILY=6 pingpong a b ud -e -s 1000
 	equal "$(counter rdma_b icrc_errors)" 0
 }
 
