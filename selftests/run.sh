@@ -27,13 +27,15 @@ ORDER=(debug-tools lint host networks verbs consumers links counted install debu
 
 # Unless `debug` is named, the quick forms all run on the stock kernel, and in few boots.
 declare -A QUICK_BOOTS=(
-	[verbs]="verbs provider timestamps extensions examples moderation pingpong faults hostile teardown scale nvme wire"
+	[verbs]="verbs provider timestamps extensions examples moderation pingpong faults hostile teardown scale nvme misuse"
 	[counted]="dim tuning"
 )
 QUICK_ORDER=(verbs consumers counted lint host lint-kernel install)
 
 # These need the debug kernel, for its checkers or for a module that the stock one lacks.
 DEBUG_ONLY="unwinding lifetimes smc"
+# `make test` leaves these to `debug` as well. `removal` and `verbs` touch the same features.
+LEFT_TO_DEBUG="reload wire"
 
 # These compare a time or a rate with a bound, or wait for a server that is slow to start.
 TIMED="dim tuning moderation pingpong timestamps examples faults middleware"
@@ -125,7 +127,7 @@ choose() {
 	if (($# == 0)); then
 		[[ $MODE != test ]] || QUICK=${QUICK:-1}
 		for name in lint host install debug $SUITES; do
-			[[ $QUICK == 1 ]] && is_in "$name" "debug $DEBUG_ONLY" || WANTED+=" $name"
+			[[ $QUICK == 1 ]] && is_in "$name" "debug $DEBUG_ONLY $LEFT_TO_DEBUG" || WANTED+=" $name"
 		done
 	fi
 	! is_in timed "$WANTED" || WANTED+=" $TIMED"
