@@ -61,6 +61,14 @@ quiet_cmd_doctests = GEN     $@
 $(obj)/doctests_generated.rs: $(src)/scripts/doctests.awk $(obj)/$(ibcore) FORCE
 	$(call if_changed,doctests)
 
+# What drivers/kext/compat.rs supplies unless the `kernel` crate has it.
+kernel_has = $(shell grep -qs $(1) $(objtree)/rust/libkernel.rmeta && echo --cfg=KERNEL_HAS_$(1))
+RUSTFLAGS_$(kext) += $(call kernel_has,SpinLockIrq)
+
+# The kernel's own list, and the attribute that cfi.bindgen asks for.
+$(obj)/$(kext): private rust_allowed_features := \
+	arbitrary_self_types,asm_goto,cfi_encoding,generic_arg_infer,used_with_arg
+
 # The wrappers are declared by their definitions, as those of rust/helpers are.
 CFLAGS_REMOVE_$(shim) := -Wmissing-prototypes -Wmissing-declarations
 

@@ -15,15 +15,21 @@ enum {
 
 /* Rust cannot define a per-CPU variable. */
 static DEFINE_PER_CPU(void *[SHIM_HAZARD_SLOTS], hazard_slots);
+static DEFINE_PER_CPU(unsigned long[2], irq_state);
 
 void **shim_this_cpu_hazard_slots(void) { return *this_cpu_ptr(&hazard_slots); }
 void **shim_per_cpu_hazard_slots(unsigned int cpu) { return per_cpu(hazard_slots, cpu); }
+unsigned long *shim_this_cpu_irq_state(void) { return *this_cpu_ptr(&irq_state); }
 
+void shim_local_irq_save(unsigned long *flags) { local_irq_save(*flags); }
+void shim_local_irq_restore(unsigned long flags) { local_irq_restore(flags); }
 void shim_local_bh_disable(void) { local_bh_disable(); }
 void shim_local_bh_enable(void) { local_bh_enable(); }
 void shim_preempt_disable(void) { preempt_disable(); }
 void shim_preempt_enable(void) { preempt_enable(); }
 bool shim_in_irq_or_irqs_off(void) { return in_hardirq() || irqs_disabled(); }
+bool shim_preemptible(void) { return preemptible(); }
+int shim_rcu_preempt_depth(void) { return rcu_preempt_depth(); }
 bool shim_cpu_online(unsigned int cpu) { return cpu_online(cpu); }
 bool shim_cpu_possible(unsigned int cpu) { return cpu_possible(cpu); }
 void shim_cond_resched(void) { cond_resched(); }

@@ -50,6 +50,12 @@ bool shim_in_softirq(void)
 	return in_softirq();
 }
 
+/* Its place among the structure's groups differs between kernels. */
+u16 shim_skb_alloc_cpu(const struct sk_buff *skb)
+{
+	return skb->alloc_cpu;
+}
+
 void shim_skb_get(struct sk_buff *skb)
 {
 	skb_get(skb);

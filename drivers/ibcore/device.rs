@@ -71,9 +71,7 @@ impl<D: Driver> Device<D> {
         }
         let attributes = Group::new::<D>()?;
         let mut ops = KBox::new(bindings::ib_device_ops::default(), GFP_KERNEL)?;
-        ops.owner = kernel::module::this_module::<D::OwnerModule>()
-            .as_ptr()
-            .cast();
+        ops.owner = kext::compat::THIS_MODULE.as_ptr().cast();
         ops.device_group = attributes.as_raw();
         ops::install::<D>(&mut ops);
         if let Some(link) = link {

@@ -9,8 +9,9 @@ use crate::types::Event;
 use crate::wq::WrQueue;
 use kernel::prelude::*;
 use kernel::sync::atomic::{Acquire, Atomic, Full, Relaxed, Release};
-use kernel::sync::{Arc, SpinLockIrq};
+use kernel::sync::Arc;
 use kext::bindings::{ib_cq, ib_event, ib_qp, ib_srq};
+use kext::compat::SpinLockIrq;
 use kext::sync::{OnWork, RunningWork, Softirq, Work};
 
 /// No CPU has this number, so work for it stays on the CPU that queues it.
@@ -189,7 +190,7 @@ impl Connection {
         current_receive: Option<Arc<WrQueue<u32>>>,
     ) -> Result<Self> {
         let notifier = pin_init!(Notifier {
-            object <- kernel::new_spinlock_irq!(None, "Notifier::object"),
+            object <- kext::new_spinlock_irq!(None, "Notifier::object"),
             delivery <- kext::new_work!(c"Notifier::delivery"),
             events: Atomic::new(0),
             completions: Atomic::new(0),

@@ -19,6 +19,7 @@ use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::Arc;
 use kext::bindings;
+use kext::compat::EOPNOTSUPP;
 use kext::sync::Bh;
 
 /// Makes an endpoint on the mock device, and records one if that works, or else the errno.

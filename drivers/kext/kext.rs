@@ -12,10 +12,11 @@
 #![deny(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 #![deny(clippy::multiple_unsafe_ops_per_block)]
 
-#[cfg(CONFIG_PREEMPT_RT)]
-compile_error!("PREEMPT_RT is not supported: `Bh` relies on softirqs not being preempted.");
+#[cfg(not(CONFIG_IPV6))]
+compile_error!("The kernel is configured without CONFIG_IPV6.");
 
 pub mod bindings;
+pub mod compat;
 pub mod fifo;
 pub mod mem;
 mod module;

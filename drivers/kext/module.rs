@@ -3,10 +3,10 @@
 //! Keeps the module's code in place until its deferred frees have run. The guard is made and
 //! dropped in process context. The rest is callable from any context.
 
+use crate::compat::rcu_barrier;
 use crate::workqueue::{self, OpenQueue};
 use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Full, Relaxed, Release};
-use kernel::sync::rcu::rcu_barrier;
 
 /// The module has no guard.
 const ABSENT: usize = 0;

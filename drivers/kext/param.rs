@@ -3,6 +3,7 @@
 //! Module parameters that can change while the module is loaded, which those of `module!` cannot.
 //! They can be read in any context.
 
+use crate::compat::THIS_MODULE;
 use kernel::bindings;
 use kernel::module_param::KernelParam;
 use kernel::prelude::*;
@@ -24,10 +25,10 @@ impl Switch {
     }
 
     #[doc(hidden)]
-    pub const fn describe(&'static self, name: &'static CStr, owner: &ThisModule) -> KernelParam {
+    pub const fn describe(&'static self, name: &'static CStr) -> KernelParam {
         KernelParam::new(bindings::kernel_param {
             name: kernel::str::as_char_ptr_in_const_context(name),
-            mod_: owner.as_ptr(),
+            mod_: THIS_MODULE.as_ptr(),
             ops: &raw const bindings::param_ops_bool,
             perm: 0o644,
             level: -1,
@@ -50,7 +51,7 @@ pub const fn modinfo<const N: usize>(text: &str) -> [u8; N] {
     bytes
 }
 
-/// Declares a [`Switch`] of the module that `module!` declares in the calling crate's root.
+/// Declares a [`Switch`] of the module.
 ///
 /// # Examples
 ///
@@ -63,7 +64,6 @@ pub const fn modinfo<const N: usize>(text: &str) -> [u8; N] {
 /// # Ok::<(), Error>(())
 /// ```
 #[macro_export]
-#[allow(clippy::crate_in_macro_def)] // `module!` has put `LocalModule` in the calling crate.
 macro_rules! switch {
     ($vis:vis static $item:ident = ($name:literal, $default:expr, $description:literal);) => {
         #[doc = $description]
@@ -72,10 +72,8 @@ macro_rules! switch {
         const _: () = {
             #[link_section = "__param"]
             #[used(compiler)]
-            static PARAM: ::kernel::module_param::KernelParam = $item.describe(
-                ::kernel::c_str!(concat!($name)),
-                ::kernel::module::this_module::<crate::LocalModule>(),
-            );
+            static PARAM: ::kernel::module_param::KernelParam =
+                $item.describe(::kernel::c_str!(concat!($name)));
 
             const TEXT: &str =
                 concat!("parm=", $name, ":", $description, "\0parmtype=", $name, ":bool\0");

@@ -80,7 +80,29 @@ mod suite {
         let inner = KBox::pin_init(kext::new_rwlock!((), c"inner"), GFP_KERNEL)?;
         let are_off =
             outer.write(|()| inner.write(|()| in_irq_or_irqs_off()) && in_irq_or_irqs_off());
-        assert!(are_off && !in_irq_or_irqs_off());
+        assert!(are_off != cfg!(CONFIG_PREEMPT_RT) && !in_irq_or_irqs_off());
+        Ok(())
+    }
+
+    #[test]
+    fn interrupts_stay_off_until_the_last_guard_in_either_order() -> Result {
+        let first = KBox::pin_init(kext::new_spinlock_irq!((), "first"), GFP_KERNEL)?;
+        let second = KBox::pin_init(kext::new_spinlock_irq!((), "second"), GFP_KERNEL)?;
+        let (outer, inner) = (first.lock(), second.lock());
+        drop(outer);
+        let are_off = in_irq_or_irqs_off();
+        drop(inner);
+        assert!(are_off != cfg!(CONFIG_PREEMPT_RT) && !in_irq_or_irqs_off());
+        Ok(())
+    }
+
+    #[test]
+    fn softirqs_cannot_be_run_under_a_lock_that_keeps_them_out() -> Result {
+        let lock = KBox::pin_init(kext::new_spinlock_irq!((), "lock"), GFP_KERNEL)?;
+        let guard = lock.lock();
+        let is_refused = Bh::try_disable().is_none();
+        drop(guard);
+        assert!(is_refused && Bh::try_disable().is_some());
         Ok(())
     }
 

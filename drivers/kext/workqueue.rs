@@ -76,7 +76,7 @@ pub(crate) struct OpenQueue(&'static Queue);
 impl Drop for OpenQueue {
     fn drop(&mut self) {
         let raw = self.0.raw.xchg(ptr::null_mut(), Acquire);
-        rcu::synchronize_rcu();
+        crate::compat::synchronize_rcu();
         // SAFETY: This owns the queue, and those who found it have left their read-side critical
         // sections.
         unsafe { bindings::destroy_workqueue(raw) };

@@ -6,6 +6,7 @@ use crate::module_parameters;
 use crate::run::MAX_DEPTH;
 use core::str::FromStr;
 use kernel::prelude::*;
+use kext::compat::param_value;
 
 const MAX_ITERATIONS: u32 = 10_000_000;
 
@@ -29,8 +30,8 @@ fn number<T: FromStr>(text: &str) -> Result<T> {
 impl Options {
     pub(crate) fn parse(text: &str) -> Result<Self> {
         let mut options = Self {
-            depth: module_parameters::depth.value(),
-            iterations: module_parameters::iterations.value(),
+            depth: param_value(&module_parameters::depth),
+            iterations: param_value(&module_parameters::iterations),
             gid: 0,
             moderation: None,
             keep: false,

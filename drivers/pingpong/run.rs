@@ -6,7 +6,8 @@ use ibcore::consumer::{Device, Endpoint, Handler, Outcome, Queues};
 use kernel::fmt;
 use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Relaxed};
-use kernel::sync::{Arc, CondVar, CondVarTimeoutResult, SpinLockIrq};
+use kernel::sync::{Arc, CondVar, CondVarTimeoutResult};
+use kext::compat::SpinLockIrq;
 use kext::sync::{Bh, SpinLockBh};
 use kext::system::monotonic_ns;
 
@@ -160,7 +161,7 @@ pub(crate) struct Connection {
 impl Connection {
     pub(crate) fn new(device: &Arc<Device>, gid_index: u8) -> Result<Self> {
         let status = pin_init!(RunStatus {
-            result <- kernel::new_spinlock_irq!(None, "RunStatus::result"),
+            result <- kext::new_spinlock_irq!(None, "RunStatus::result"),
             finished <- kernel::new_condvar!("RunStatus::finished"),
         });
         let status = Arc::pin_init(status, GFP_KERNEL)?;

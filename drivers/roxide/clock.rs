@@ -7,8 +7,9 @@ use crate::port::{counters::Counter, Port};
 use crate::system::now;
 use ibcore::verbs::Ticks;
 use kernel::prelude::*;
-use kernel::sync::{Arc, Mutex, SpinLockIrq};
+use kernel::sync::{Arc, Mutex};
 use kernel::time::{delay::fsleep, Delta};
+use kext::compat::{SpinLockIrq, EOPNOTSUPP};
 use kext::net::{NicClock, NicClockError, NicStamp};
 use kext::sync::{Bh, OnTimer, OnWork, RunningTimer, RunningWork, Timer, Work};
 use kext::system::real_time_ns;
@@ -63,7 +64,7 @@ impl Tracker {
         let (host, nic) = compare(&clock)?;
         let ifindex = clock.ifindex();
         let time = pin_init!(NicTime {
-            line <- kernel::new_spinlock_irq!(Line::new(host, nic), "NicTime::line"),
+            line <- kext::new_spinlock_irq!(Line::new(host, nic), "NicTime::line"),
             ifindex,
         });
         let time = Arc::pin_init(time, GFP_KERNEL)?;

@@ -11,6 +11,7 @@ use kernel::page::PAGE_SIZE;
 use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::{Arc, Mutex};
+use kext::compat::{EOPNOTSUPP, EPROTO};
 use kext::mem::SharedMemory;
 use zerocopy::Immutable;
 

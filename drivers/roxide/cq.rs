@@ -21,7 +21,8 @@ use ibcore::types::Event;
 use ibcore::verbs::{CqInit, DriverAttrs};
 use ibcore::wq::{Completion, Overflow};
 use kernel::prelude::*;
-use kernel::sync::{Arc, Mutex, SpinLockIrq, SpinLockIrqGuard};
+use kernel::sync::{Arc, Mutex};
+use kext::compat::{SpinLockIrq, SpinLockIrqGuard, EOPNOTSUPP};
 use kext::sync::{Bh, OnTimer, RunningTimer, Timer};
 use roce::moderation::{Action, Arming, Moderator, Profile, Urgency};
 use roce::Qpn;
@@ -212,7 +213,7 @@ impl Cq {
         };
         let notifier = init.notifier;
         let queue = pin_init!(CompletionQueue {
-            inner <- kernel::new_spinlock_irq!(inner, "CompletionQueue::inner"),
+            inner <- kext::new_spinlock_irq!(inner, "CompletionQueue::inner"),
             timer <- Timer::new(),
             notifier,
             port: port.clone(),

@@ -22,6 +22,7 @@ use ibcore::verbs::{SrqAttributes, SrqInit, Udata, UserBuffer};
 use kernel::mm::virt::VmaNew;
 use kernel::prelude::*;
 use kernel::sync::Arc;
+use kext::compat::param_value;
 use kext::net::{Address, Incoming, NetDev, NetDevInfo};
 use kext::sync::{Bh, Sleep};
 use roce::{Key, Qpn};
@@ -187,7 +188,7 @@ impl Driver for Device {
     }
 
     fn gid_table_len(&self) -> u16 {
-        crate::module_parameters::gids.value()
+        param_value(&crate::module_parameters::gids)
     }
 
     fn netdev(&self) -> Option<NetDev> {

@@ -12,6 +12,7 @@ use kernel::fmt::Arguments;
 use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::Arc;
+use kext::compat::EADDRNOTAVAIL;
 use kext::net::NetDevInfo;
 use kext::sync::Counters;
 use log::{report, Cause, Log};

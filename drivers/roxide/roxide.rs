@@ -62,6 +62,7 @@ mod wq;
 
 use kernel::prelude::*;
 use kernel::sync::Arc;
+use kext::compat::param_value;
 use kext::sync::Table;
 use softrdma::Registration;
 
@@ -85,7 +86,7 @@ struct Roxide {
 
 impl kernel::Module for Roxide {
     fn init(_: &'static ThisModule) -> Result<Self> {
-        if !limits::GID_TABLE_LENS.contains(&module_parameters::gids.value()) {
+        if !limits::GID_TABLE_LENS.contains(&param_value(&module_parameters::gids)) {
             pr_err!("gids must be in {:?}\n", limits::GID_TABLE_LENS);
             return Err(EINVAL);
         }

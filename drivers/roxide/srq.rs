@@ -15,6 +15,7 @@ use ibcore::verbs::{SrqAttributes, SrqInit};
 use kernel::prelude::*;
 use kernel::sync::{Arc, Mutex};
 use kernel::uaccess::UserSlice;
+use kext::compat::EOPNOTSUPP;
 use kext::sync::{Bh, SpinLockBh};
 
 struct Inner {

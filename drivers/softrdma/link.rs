@@ -8,8 +8,9 @@ use core::ptr;
 use ibcore::device_ref::DeviceRef;
 use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Relaxed};
-use kernel::sync::{Arc, Mutex, SpinLockIrq};
+use kernel::sync::{Arc, Mutex};
 use kext::bindings;
+use kext::compat::SpinLockIrq;
 use kext::net::{Address, Flow, Membership, Name, NetDev, NetDevInfo, NetDevSource};
 use kext::net::{Outgoing, Pools};
 use kext::sync::{Bh, RcuBox};
@@ -53,11 +54,11 @@ impl Link {
         pin_init!(Self {
             net: Atomic::new(net),
             pools: RcuBox::new(pools),
-            device <- kernel::new_spinlock_irq!(None, "Link::device"),
+            device <- kext::new_spinlock_irq!(None, "Link::device"),
             netns,
             namespaces,
             was_active: Atomic::new(netdev.info().is_active),
-            netdev <- kernel::new_spinlock_irq!(Some(netdev), "Link::netdev"),
+            netdev <- kext::new_spinlock_irq!(Some(netdev), "Link::netdev"),
             groups <- kernel::new_mutex!(KVec::new(), "Link::groups"),
         })
     }

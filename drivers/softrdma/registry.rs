@@ -18,6 +18,7 @@ use kernel::sync::atomic::{Atomic, Full, Relaxed};
 use kernel::sync::{Arc, Mutex};
 use kernel::types::Opaque;
 use kext::bindings;
+use kext::compat::EOPNOTSUPP;
 use kext::net::{Address, LinkLayer, Namespace, NetDev, NetDevEvent, NetDevInfo, Pools};
 use kext::net::{OnNamespaceExit, OnNetDevEvent, OnNewAddress};
 use kext::sync::{OnWork, Work};

@@ -12,6 +12,7 @@ use kernel::fs::File;
 use kernel::miscdevice::{MiscDevice, MiscDeviceOptions, MiscDeviceRegistration};
 use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Relaxed};
+use kext::compat::param_value;
 use kext::testing::{self, Filters, Nic, NicPair, Stamp};
 
 module! {
@@ -51,7 +52,9 @@ struct StampingNic {
 impl kernel::Module for StampingNic {
     fn init(module: &'static ThisModule) -> Result<Self> {
         let card = Card {
-            offset_ns: Atomic::new(i64::from(module_parameters::offset_s.value()) * 1_000_000_000),
+            offset_ns: Atomic::new(
+                i64::from(param_value(&module_parameters::offset_s)) * 1_000_000_000,
+            ),
             ports: core::array::from_fn(|_| Port {
                 sent: Atomic::new(0),
                 received: Atomic::new(0),
@@ -83,7 +86,7 @@ impl Nic for Card {
 
     fn time(&self) -> u64 {
         let host = kext::system::monotonic_ns() as i64;
-        let rate = i64::from(module_parameters::rate_ppm.value());
+        let rate = i64::from(param_value(&module_parameters::rate_ppm));
         let gain = host / 1_000_000 * rate + host % 1_000_000 * rate / 1_000_000;
         (host + gain).wrapping_add(self.offset_ns.load(Relaxed)) as u64
     }
@@ -109,10 +112,10 @@ impl Nic for Card {
             .packets
             .fetch_add(1, Relaxed)
             .wrapping_add(1);
-        let is_missed = count.checked_rem(module_parameters::miss_every.value()) == Some(0);
-        let age_ns = u64::from(module_parameters::age_us.value()) * 1000;
+        let is_missed = count.checked_rem(param_value(&module_parameters::miss_every)) == Some(0);
+        let age_ns = u64::from(param_value(&module_parameters::age_us)) * 1000;
         let time = self.time().wrapping_sub(age_ns);
-        match module_parameters::deferred.value() {
+        match param_value(&module_parameters::deferred) {
             _ if is_missed || !self.filters(port).takes_all() => Stamp::None,
             0 => Stamp::Direct(time),
             _ => Stamp::Deferred(!time),
@@ -135,7 +138,7 @@ impl MiscDevice for Exporter {
     }
 
     fn ioctl((): (), _: &File, _: u32, _: usize) -> Result<isize> {
-        let fd = testing::export_unmappable(kernel::module::this_module::<LocalModule>())?;
+        let fd = testing::export_unmappable()?;
         Ok(fd as isize)
     }
 }

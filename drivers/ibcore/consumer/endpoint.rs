@@ -12,6 +12,7 @@ use kernel::sync::atomic::{Acquire, Atomic, Relaxed, Release};
 use kernel::sync::Arc;
 use kernel::types::Opaque;
 use kext::bindings::{self, ib_cq, ib_qp, ib_qp_attr};
+use kext::compat::EOPNOTSUPP;
 use kext::sync::Bh;
 
 const CALLER: &CStr = c"rdma";

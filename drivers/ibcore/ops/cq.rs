@@ -10,6 +10,7 @@ use crate::wq::KernelCq;
 use core::ptr;
 use kernel::prelude::*;
 use kext::bindings::{self, ib_cq, ib_cq_init_attr, ib_device_ops, ib_udata, uverbs_attr_bundle};
+use kext::compat::EOPNOTSUPP;
 
 pub(super) fn install<D: Driver>(ops: &mut ib_device_ops) {
     ops.create_cq = Some(create_cq::<D>);
@@ -136,12 +137,12 @@ unsafe extern "C" fn req_notify_cq<D: Driver>(
     cq: *mut ib_cq,
     flags: bindings::ib_cq_notify_flags,
 ) -> c_int {
-    let solicited_only = flags & bindings::IB_CQ_SOLICITED_MASK == bindings::IB_CQ_SOLICITED;
+    let solicited_only = flags.0 & bindings::IB_CQ_SOLICITED_MASK.0 == bindings::IB_CQ_SOLICITED.0;
     // SAFETY: The CQ is live.
     let data = unsafe { CqSlot::<D>::get(cq) };
     data.connection.set_armed();
     let waiting = D::req_notify_cq(&data.value, solicited_only);
-    (waiting && flags & bindings::IB_CQ_REPORT_MISSED_EVENTS != 0).into()
+    (waiting && flags.0 & bindings::IB_CQ_REPORT_MISSED_EVENTS.0 != 0).into()
 }
 
 /// # Safety

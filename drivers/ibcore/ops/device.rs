@@ -7,6 +7,7 @@ use super::slot::{driver, errno, DeviceSlot, PdSlot};
 use crate::verbs::Driver;
 use kernel::prelude::*;
 use kext::bindings::{self, ib_device, ib_device_attr, ib_device_ops, ib_pd, ib_udata};
+use kext::compat::{device_limit as limit, EOPNOTSUPP};
 
 pub(super) fn install<D: Driver>(ops: &mut ib_device_ops) {
     ops.driver_id = D::DRIVER_ID.0;
@@ -20,34 +21,34 @@ pub(super) fn install<D: Driver>(ops: &mut ib_device_ops) {
 
 fn describe<D: Driver>(attr: &mut ib_device_attr) {
     let caps = &D::CAPABILITIES;
-    let if_offered = |has_verb, limit| if has_verb { limit } else { 0 };
+    let if_offered = |has_verb, count| limit(if has_verb { count } else { 0 });
     attr.vendor_id = caps.vendor_id;
     attr.device_cap_flags = caps.flags.0;
     attr.kernel_cap_flags = bindings::IBK_LOCAL_DMA_LKEY.into();
     attr.max_mr_size = u64::MAX;
     attr.page_size_cap = (kernel::page::PAGE_MASK as u32).into();
-    (attr.max_pd, attr.max_cq) = (caps.max_objects, caps.max_objects);
-    (attr.max_qp, attr.max_qp_wr) = (caps.max_objects, caps.max_wr);
+    (attr.max_pd, attr.max_cq) = (limit(caps.max_objects), limit(caps.max_objects));
+    (attr.max_qp, attr.max_qp_wr) = (limit(caps.max_objects), limit(caps.max_wr));
     attr.max_mr = if_offered(D::HAS_REG_USER_MR || D::HAS_ALLOC_MR, caps.max_objects);
     attr.max_mw = if_offered(D::HAS_ALLOC_MW, caps.max_objects);
     attr.max_srq = if_offered(D::HAS_CREATE_SRQ, caps.max_objects);
     attr.max_srq_wr = if_offered(D::HAS_CREATE_SRQ, caps.max_wr);
     attr.max_srq_sge = if_offered(D::HAS_CREATE_SRQ, caps.max_sge);
-    (attr.max_send_sge, attr.max_recv_sge) = (caps.max_sge, caps.max_sge);
+    (attr.max_send_sge, attr.max_recv_sge) = (limit(caps.max_sge), limit(caps.max_sge));
     attr.max_sge_rd = if_offered(caps.max_rd_atomic != 0, caps.max_sge);
-    attr.max_ah = caps.max_ah;
-    attr.max_cqe = caps.max_cqe;
-    attr.max_qp_rd_atom = caps.max_rd_atomic;
-    attr.max_qp_init_rd_atom = caps.max_rd_atomic;
-    attr.max_res_rd_atom = caps.max_rd_atomic.saturating_mul(caps.max_objects);
+    attr.max_ah = limit(caps.max_ah);
+    attr.max_cqe = limit(caps.max_cqe);
+    attr.max_qp_rd_atom = limit(caps.max_rd_atomic);
+    attr.max_qp_init_rd_atom = limit(caps.max_rd_atomic);
+    attr.max_res_rd_atom = limit(caps.max_rd_atomic.saturating_mul(caps.max_objects));
     attr.atomic_cap = match caps.has_atomics {
         true => bindings::IB_ATOMIC_HCA,
         false => bindings::IB_ATOMIC_NONE,
     };
     attr.max_fast_reg_page_list_len = caps.max_fast_reg_pages;
-    attr.max_mcast_grp = caps.max_groups;
-    attr.max_mcast_qp_attach = caps.max_group_members;
-    attr.max_total_mcast_qp_attach = caps.max_groups.saturating_mul(caps.max_group_members);
+    attr.max_mcast_grp = limit(caps.max_groups);
+    attr.max_mcast_qp_attach = limit(caps.max_group_members);
+    attr.max_total_mcast_qp_attach = limit(caps.max_groups.saturating_mul(caps.max_group_members));
     attr.max_pkeys = 1;
     attr.local_ca_ack_delay = caps.ack_delay;
     attr.cq_caps.max_cq_moderation_count = caps.max_moderation_count;

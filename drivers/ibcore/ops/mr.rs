@@ -15,6 +15,7 @@ use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::Arc;
 use kernel::types::{NotThreadSafe, Opaque};
 use kext::bindings::{self, ib_device_ops, ib_dmah, ib_mr, ib_pd, ib_udata, uverbs_attr_bundle};
+use kext::compat::EOPNOTSUPP;
 
 pub(super) fn install<D: Driver>(ops: &mut ib_device_ops) {
     // ib_core offers a device to kernel consumers only if it has these three.

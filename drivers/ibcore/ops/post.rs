@@ -9,6 +9,7 @@ use crate::wq::{sg_list, KernelQp, KernelRq, SendWr, Target, WrList};
 use kernel::prelude::*;
 use kernel::sync::atomic::Relaxed;
 use kext::bindings::{self, ib_device_ops, ib_qp, ib_recv_wr, ib_send_wr};
+use kext::compat::EOPNOTSUPP;
 
 pub(super) fn install<D: Driver>(ops: &mut ib_device_ops) {
     ops.post_send = Some(post_send::<D>);

@@ -12,6 +12,7 @@ use kernel::prelude::*;
 use kernel::sync::atomic::Relaxed;
 use kext::bindings::{self, ib_device_ops, ib_gid, ib_qp, ib_qp_attr, ib_qp_cap};
 use kext::bindings::{ib_qp_init_attr, ib_udata};
+use kext::compat::EOPNOTSUPP;
 
 pub(super) fn install<D: Driver>(ops: &mut ib_device_ops) {
     ops.create_qp = Some(create_qp::<D>);

@@ -9,6 +9,7 @@ use crate::verbs::{Driver, SrqInit};
 use crate::wq::KernelRq;
 use kernel::prelude::*;
 use kext::bindings::{self, ib_device_ops, ib_recv_wr, ib_srq, ib_srq_attr, ib_udata};
+use kext::compat::EOPNOTSUPP;
 
 pub(super) fn install<D: Driver>(ops: &mut ib_device_ops) {
     if D::HAS_CREATE_SRQ {
@@ -94,10 +95,10 @@ unsafe extern "C" fn modify_srq<D: Driver>(
     let data = unsafe { SrqSlot::<D>::get(srq) };
     // SAFETY: The consumer leaves its attributes alone during the call.
     let attr = unsafe { &*attr };
-    let max_wr = (mask & bindings::IB_SRQ_MAX_WR != 0).then_some(attr.max_wr);
-    let limit = (mask & bindings::IB_SRQ_LIMIT != 0).then_some(attr.srq_limit);
+    let max_wr = (mask.0 & bindings::IB_SRQ_MAX_WR.0 != 0).then_some(attr.max_wr);
+    let limit = (mask.0 & bindings::IB_SRQ_LIMIT.0 != 0).then_some(attr.srq_limit);
     errno(|| {
-        if mask & !(bindings::IB_SRQ_MAX_WR | bindings::IB_SRQ_LIMIT) != 0 {
+        if mask.0 & !(bindings::IB_SRQ_MAX_WR.0 | bindings::IB_SRQ_LIMIT.0) != 0 {
             return Err(EOPNOTSUPP);
         }
         if let Some(max_wr) = max_wr {

@@ -9,7 +9,8 @@ use ibcore::verbs::{Capabilities, CqInit, Driver, PortAttr, Protocol, QpChange, 
 use ibcore::wq::{Completion, KernelQueues};
 use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Relaxed};
-use kernel::sync::{Arc, SpinLockIrq};
+use kernel::sync::Arc;
+use kext::compat::SpinLockIrq;
 
 pub(super) const NAME: &CStr = c"kunit_mock";
 pub(super) const KEY: Rkey = Rkey(0x100);
@@ -35,7 +36,7 @@ pub(super) struct State {
 impl State {
     pub(super) fn new() -> Result<Arc<Self>> {
         let state = pin_init!(Self {
-            latest <- kernel::new_spinlock_irq!(Latest::default(), "State::latest"),
+            latest <- kext::new_spinlock_irq!(Latest::default(), "State::latest"),
             refuses_modify: Atomic::new(false),
             lacks_inline: Atomic::new(false),
             qp_state: Atomic::new(QpState::RESET.0),

@@ -16,6 +16,7 @@ use crate::wq::{KernelQueues, QpCaps};
 use kernel::mm::virt::VmaNew;
 use kernel::prelude::*;
 use kernel::sync::Arc;
+use kext::compat::EOPNOTSUPP;
 use kext::net::NetDev;
 use kext::sync::Sleep;
 

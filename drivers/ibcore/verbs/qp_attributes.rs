@@ -7,6 +7,7 @@ use super::device::{mtu_code, Protocol};
 use crate::types::{Access, QpState, QpType, PORT};
 use kernel::prelude::*;
 use kext::bindings::{self, ib_device, ib_qp_attr};
+use kext::compat::EOPNOTSUPP;
 
 /// Declares the attributes that are plain numbers, each with its C field and mask bit.
 macro_rules! attributes {

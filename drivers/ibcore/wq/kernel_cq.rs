@@ -6,8 +6,9 @@ use crate::types::{WcFlags, WcOpcode, WcStatus, PORT};
 use core::mem::MaybeUninit;
 use kernel::alloc::allocator::KVmalloc;
 use kernel::prelude::*;
-use kernel::sync::{Arc, SpinLockIrq};
+use kernel::sync::Arc;
 use kext::bindings;
+use kext::compat::SpinLockIrq;
 use kext::fifo::Fifo;
 
 /// The part of `struct ib_wc` that a driver decides.
@@ -102,7 +103,7 @@ pub struct KernelCq(Arc<SpinLockIrq<Fifo<Cqe, KVmalloc>>>);
 impl KernelCq {
     pub(crate) fn new(capacity: u32) -> Result<Self> {
         let entries = Fifo::with_capacity(capacity as usize, GFP_KERNEL)?;
-        Arc::pin_init(kernel::new_spinlock_irq!(entries, "KernelCq"), GFP_KERNEL).map(Self)
+        Arc::pin_init(kext::new_spinlock_irq!(entries, "KernelCq"), GFP_KERNEL).map(Self)
     }
 
     /// How many completions it can hold.

@@ -6,7 +6,8 @@
 use super::work_request::Sge;
 use kernel::alloc::allocator::KVmalloc;
 use kernel::prelude::*;
-use kernel::sync::{Arc, LockClassKey, SpinLockIrq};
+use kernel::sync::{Arc, LockClassKey};
+use kext::compat::SpinLockIrq;
 use kext::fifo::Fifo;
 
 #[derive(Clone, Copy)]

@@ -5,6 +5,7 @@
 use super::flow::{Flow, IPPROTO_UDP};
 use super::netdev::NetDevRef;
 use crate::bindings::{self, dst_entry, net};
+use crate::compat::ENETUNREACH;
 use core::ptr::{self, NonNull};
 use kernel::error::{from_err_ptr, to_result};
 use kernel::prelude::*;

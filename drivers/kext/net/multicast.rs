@@ -45,13 +45,10 @@ impl Membership {
         let joined = match group.ipv4() {
             // SAFETY: `sk` is a locked IPv4 socket in `net`.
             Some(_) => unsafe { join_ipv4(net, sk, ifindex, group, &rtnl) },
-            #[cfg(CONFIG_IPV6)]
             None => {
                 // SAFETY: `sk` is a locked IPv6 socket, and the address is copied.
                 to_result(unsafe { bindings::ipv6_sock_mc_join(sk, ifindex, &group.to_in6_addr()) })
             }
-            #[cfg(not(CONFIG_IPV6))]
-            None => Err(EAFNOSUPPORT),
         };
         // SAFETY: This task locked `sk` above.
         unsafe { bindings::release_sock(sk) };

@@ -113,7 +113,7 @@ impl LockedNic {
 ///
 /// /// How many nanoseconds ago the NIC received `buffer`.
 /// fn age<S: NetDevSource>(clock: &NicClock<S>, buffer: &Incoming) -> Result<u64> {
-///     let stamp = buffer.stamp().made_by(clock.ifindex()).ok_or(ENODATA)?;
+///     let stamp = buffer.stamp().made_by(clock.ifindex()).ok_or(kext::compat::ENODATA)?;
 ///     Ok(clock.read()?.saturating_sub(stamp))
 /// }
 /// ```

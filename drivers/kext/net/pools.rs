@@ -15,9 +15,7 @@ use core::ptr::{self, NonNull};
 use kernel::cpu::nr_cpu_ids;
 use kernel::page::PAGE_SIZE;
 use kernel::prelude::*;
-
-#[cfg(CONFIG_PREEMPT_RT)]
-compile_error!("Pools needs a local lock under PREEMPT_RT, where bottom halves can be preempted");
+use kernel::sync::atomic::{Acquire, Atomic, Release};
 
 /// The size of a pool's compound pages.
 const PAGE_BYTES: u32 = 64 << 10;
@@ -71,7 +69,6 @@ impl Drop for PageRef {
 ///
 /// `used <= PAGE_BYTES`. If it is less, `current` is the start of one of `pages`, and no fragment
 /// has any byte of that page from `used` on.
-#[repr(align(64))]
 struct Pool {
     pages: [Option<PageRef>; MAX_PAGES],
     current: *mut c_void,
@@ -115,14 +112,21 @@ impl Pool {
     }
 }
 
+#[repr(align(64))]
+struct PerCpu {
+    pool: UnsafeCell<Pool>,
+    /// Under `PREEMPT_RT`: whether a task, which may have been preempted, is using the pool.
+    is_busy: Atomic<bool>,
+}
+
 /// A pool of pages for each CPU, for [`Outgoing::new`](super::Outgoing::new). Buffers may outlive
 /// it, since each has its own reference to its page.
-pub struct Pools(KVVec<UnsafeCell<Pool>>);
+pub struct Pools(KVVec<PerCpu>);
 
 // SAFETY: A page may be put from any thread.
 unsafe impl Send for Pools {}
 // SAFETY: A CPU reaches only its own pool, with bottom halves off and never from a hard interrupt.
-// Without PREEMPT_RT nothing else can run on that CPU meanwhile.
+// Nothing else can run on that CPU meanwhile, or under PREEMPT_RT it finds the pool busy.
 unsafe impl Sync for Pools {}
 
 impl Pools {
@@ -136,7 +140,8 @@ impl Pools {
                 used: PAGE_BYTES,
                 latest: 0,
             };
-            pools.push(UnsafeCell::new(pool), GFP_KERNEL)?;
+            let (pool, is_busy) = (UnsafeCell::new(pool), Atomic::new(false));
+            pools.push(PerCpu { pool, is_busy }, GFP_KERNEL)?;
         }
         Ok(KBox::new(Self(pools), GFP_KERNEL)?)
     }
@@ -148,11 +153,18 @@ impl Pools {
     /// The caller must not be a hard interrupt, and `size` must not be zero.
     #[inline]
     pub(super) unsafe fn alloc_frag(&self, size: u32, bh: &Bh) -> Option<PageRef> {
-        let pool = self.0.get(bh.cpu() as usize)?;
+        let PerCpu { pool, is_busy } = self.0.get(bh.cpu() as usize)?;
+        if cfg!(CONFIG_PREEMPT_RT) && is_busy.xchg(true, Acquire) {
+            return None;
+        }
         // SAFETY: This is the pool of this CPU, where nothing else can get here until bottom halves
-        // are on again.
+        // are on again or, under PREEMPT_RT, until the pool is no longer busy.
         let pool = unsafe { &mut *pool.get() };
         // SAFETY: The caller passes a size that is not zero.
-        unsafe { pool.alloc_frag(size) }
+        let frag = unsafe { pool.alloc_frag(size) };
+        if cfg!(CONFIG_PREEMPT_RT) {
+            is_busy.store(false, Release);
+        }
+        frag
     }
 }

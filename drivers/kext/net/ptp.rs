@@ -3,6 +3,7 @@
 //! Reads a PTP hardware clock. Opening, reading and closing it all sleep.
 
 use crate::bindings::{self, posix_clock};
+use crate::compat::EOPNOTSUPP;
 use core::ptr::NonNull;
 use kernel::error::{from_err_ptr, to_result};
 use kernel::fs::file::{flags, File};

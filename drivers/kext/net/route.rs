@@ -7,6 +7,7 @@ use super::flow::Flow;
 use super::outgoing::Outgoing;
 use super::skb::SkBuff;
 use crate::bindings::{self, net};
+use crate::compat::ENOBUFS;
 use crate::sync::Bh;
 use core::ptr;
 use kernel::error::to_result;

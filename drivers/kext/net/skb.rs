@@ -51,7 +51,7 @@ impl SkbRef {
     #[inline]
     fn is_recyclable(&self) -> bool {
         // SAFETY: This holds a reference to the buffer, and `alloc_cpu` is never changed.
-        let alloc_cpu = unsafe { (*self.0.as_ptr()).alloc_cpu };
+        let alloc_cpu = unsafe { bindings::shim_skb_alloc_cpu(self.0.as_ptr()) };
         // SAFETY: It only reads this CPU's preemption count.
         let in_softirq = unsafe { bindings::shim_in_softirq() };
         in_softirq && !in_irq_or_irqs_off() && u32::from(alloc_cpu) == CpuId::current().as_u32()

@@ -8,7 +8,8 @@ use kernel::sync::{SpinLock, SpinLockGuard};
 use kernel::types::NotThreadSafe;
 
 /// Proof that the CPU is in softirq or has bottom halves off. Its holder must not sleep, and holds
-/// off RCU grace periods.
+/// off RCU grace periods. Under `PREEMPT_RT` it stays on its CPU too, but another holder may
+/// preempt it there.
 ///
 /// # Invariants
 ///
@@ -37,10 +38,13 @@ impl Bh {
         BhGuard(Self(NotThreadSafe))
     }
 
-    /// Turns bottom halves off, unless interrupts are off or being served.
+    /// Turns bottom halves off, unless the caller may be relying on softirqs not running: they do
+    /// when the guard is dropped.
     #[inline]
     pub fn try_disable() -> Option<BhGuard> {
-        (!system::in_irq_or_irqs_off()).then(Self::disable)
+        let is_unsafe =
+            system::in_irq_or_irqs_off() || cfg!(CONFIG_PREEMPT_RT) && may_hold_rt_lock();
+        (!is_unsafe).then(Self::disable)
     }
 
     /// The CPU that this is on.
@@ -59,6 +63,19 @@ impl Bh {
         // INVARIANT: The caller guarantees it.
         Self(NotThreadSafe)
     }
+}
+
+/// Under `PREEMPT_RT`, `spin_lock_irqsave` leaves interrupts on. All that shows of it is an RCU
+/// read-side critical section, which is harmless if bottom halves are off already.
+#[inline]
+fn may_hold_rt_lock() -> bool {
+    // SAFETY: It only reads this CPU's preemption count and flags.
+    let is_preemptible = unsafe { bindings::shim_preemptible() };
+    // SAFETY: It only reads the current task.
+    let rcu_depth = unsafe { bindings::shim_rcu_preempt_depth() };
+    // SAFETY: It only reads the current task, or this CPU's preemption count.
+    let in_softirq = unsafe { bindings::shim_in_softirq() };
+    !is_preemptible || rcu_depth != 0 && !in_softirq
 }
 
 /// Keeps bottom halves off. Those that were raised meanwhile run when it is dropped.

@@ -9,6 +9,7 @@
 //! reader sees the change or the writer sees the slot.
 
 use super::bh::Bh;
+use crate::compat::synchronize_rcu;
 use crate::{bindings, system};
 use core::marker::PhantomData;
 use core::ops::Deref;
@@ -16,7 +17,6 @@ use core::ptr::{self, NonNull};
 use kernel::prelude::*;
 use kernel::processor::cpu_relax;
 use kernel::sync::atomic::{Acquire, Atomic, Full, Relaxed, Release};
-use kernel::sync::rcu::synchronize_rcu;
 
 /// Null, or the address of a value that is being read.
 type Slot = Atomic<*mut c_void>;
@@ -101,8 +101,8 @@ impl<T> HazardBox<T> {
     /// Fails if `slot` is in use, or if the box no longer holds `expected`.
     #[inline]
     fn protect<'a>(&'a self, expected: NonNull<T>, slot: &'a Slot) -> Option<HazardGuard<'a, T>> {
-        // One operation takes the slot, since an interrupt may read a box too. Its barrier pairs
-        // with that of the exchange in `replace`.
+        // One operation takes the slot, since whatever interrupts this may read a box too. Its
+        // barrier pairs with that of the exchange in `replace`.
         slot.cmpxchg(ptr::null_mut(), expected.as_ptr().cast(), Full)
             .ok()?;
         // The address may have been freed and used again, so only this second load may be followed.
@@ -137,10 +137,15 @@ impl<T> HazardBox<T> {
         // INVARIANT: `new` is null or a box that was given up.
         let old = NonNull::new(self.value.xchg(new, Full))?.as_ptr();
         for slot in all_slots() {
-            // A reader cannot be preempted, so the wait is as short as that for a spinlock.
             while slot.load(Acquire) == old.cast() {
-                cpu_relax();
-                system::cond_resched();
+                if cfg!(CONFIG_PREEMPT_RT) {
+                    // This task may have preempted the reader, which RCU can boost.
+                    synchronize_rcu();
+                } else {
+                    // The wait is as short as that for a spinlock.
+                    cpu_relax();
+                    system::cond_resched();
+                }
             }
         }
         if self.needs_grace_period.load(Relaxed) {

@@ -4,9 +4,9 @@
 
 use super::bh::Bh;
 use crate::bindings;
+use crate::compat::local_interrupt_disable;
 use core::cell::UnsafeCell;
 use core::ops::Deref;
-use kernel::interrupt::local_interrupt_disable;
 use kernel::prelude::*;
 use kernel::sync::LockClassKey;
 use kernel::types::{NotThreadSafe, Opaque};
@@ -76,14 +76,15 @@ impl<T> RwLock<T> {
         ReadGuard(self, NotThreadSafe)
     }
 
-    /// Calls `change` with the lock held to write and interrupts off.
+    /// Calls `change` with the lock held to write and interrupts off. Under `PREEMPT_RT` the lock
+    /// sleeps, so they stay on.
     ///
     /// In a hard interrupt this could deadlock with a reader on the same CPU.
     #[inline]
     pub fn write<R>(&self, change: impl FnOnce(&mut T) -> R) -> R {
         // This is counted, unlike saved flags, so it stays right even if `change` drops or returns
         // the guard of another lock that turns interrupts off.
-        let _interrupts = local_interrupt_disable();
+        let _interrupts = (!cfg!(CONFIG_PREEMPT_RT)).then(local_interrupt_disable);
         // SAFETY: The lock is initialised.
         unsafe { bindings::shim_write_lock(self.raw.get()) };
         // SAFETY: The lock is held to write, the borrow cannot leave `change`, and the value is not

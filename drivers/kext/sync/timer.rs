@@ -4,10 +4,11 @@
 
 use super::bh::Bh;
 use crate::bindings;
+use crate::compat::SpinLockIrq;
 use core::ptr::{self, NonNull};
 use kernel::prelude::*;
 use kernel::sync::atomic::{Acquire, Atomic, Release};
-use kernel::sync::{Arc, SpinLockIrq};
+use kernel::sync::Arc;
 use kernel::types::Opaque;
 
 const MODE: bindings::hrtimer_mode = bindings::HRTIMER_MODE_ABS_SOFT;
@@ -86,7 +87,7 @@ impl<T: OnTimer> Timer<T> {
             raw <- Opaque::ffi_init(|slot| unsafe {
                 bindings::hrtimer_setup(slot, Some(Self::call), clock, MODE)
             }),
-            enabled <- kernel::new_spinlock_irq!(false, "Timer::enabled"),
+            enabled <- crate::new_spinlock_irq!(false, "Timer::enabled"),
             owner: Atomic::new(ptr::null()),
         })
     }

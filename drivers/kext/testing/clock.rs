@@ -5,6 +5,7 @@
 
 use super::nic::Nic;
 use crate::bindings::{self, ptp_clock_info, timespec64};
+use crate::compat::EOPNOTSUPP;
 use core::ptr;
 use kernel::error::from_err_ptr;
 use kernel::prelude::*;

@@ -3,6 +3,7 @@
 //! A dma-buf with no memory behind it. It is exported in process context.
 
 use crate::bindings::{self, dma_buf_attachment, dma_data_direction, sg_table};
+use crate::compat::EOPNOTSUPP;
 use kernel::error::{from_err_ptr, to_result};
 use kernel::prelude::*;
 
@@ -24,11 +25,11 @@ const OPS: &bindings::dma_buf_ops = &bindings::dma_buf_ops {
 
 /// Gives the calling process a dma-buf of one page that the CPU cannot map, and returns its number.
 #[inline]
-pub fn export_unmappable(module: &'static ThisModule) -> Result<c_int> {
+pub fn export_unmappable() -> Result<c_int> {
     let flags = kernel::fs::file::flags::O_RDWR as c_int;
     let info = bindings::dma_buf_export_info {
         exp_name: c"unmappable".as_char_ptr(),
-        owner: module.as_ptr().cast(),
+        owner: crate::compat::THIS_MODULE.as_ptr().cast(),
         ops: OPS,
         size: kernel::page::PAGE_SIZE,
         flags,

@@ -10,6 +10,7 @@ use ibcore::verbs::UserBuffer;
 use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Full, Relaxed, Release};
 use kernel::sync::Arc;
+use kext::compat::EOPNOTSUPP;
 use kext::sync::HazardBox;
 use roce::{Access, Key};
 

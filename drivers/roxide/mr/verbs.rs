@@ -14,6 +14,7 @@ use ibcore::umem::{FastReg, ImportError, Prefetch};
 use ibcore::verbs::{DmaBuf, UserBuffer};
 use kernel::prelude::*;
 use kernel::sync::Arc;
+use kext::compat::EOPNOTSUPP;
 use kext::sync::Bh;
 use roce::{Access, Key};
 

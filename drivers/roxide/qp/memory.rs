@@ -8,6 +8,7 @@ use crate::mr::MrAccess;
 use crate::wq::{Detail, Payload, Receive, SendQueue};
 use ibcore::wq::Buffer;
 use kernel::sync::atomic::{self, Full, Release};
+use kext::compat::{smp_rmb, smp_wmb};
 use kext::mem::{Sink, Source};
 use kext::sync::Bh;
 use roce::wire::{self, Atomic, Reth, Transport};
@@ -99,6 +100,8 @@ impl<'a> QpHost<'a, '_> {
                     length: len,
                     ..range.skip(skip)
                 };
+                // A READ of a flag, and then one of the data that it stands for.
+                smp_rmb();
                 access.remote(range, Access::REMOTE_READ, visit)
             }
             wire::Source::Nothing => Err(Fault::Denied),
@@ -112,6 +115,8 @@ impl<'a> QpHost<'a, '_> {
         data: Data<'_>,
         walk: impl FnOnce(&mut Self, &mut Scatter<'_, '_>) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
+        // A program that polls for these bytes takes those of earlier messages to be there.
+        smp_wmb();
         let mut lender = self.lender.take();
         let mut scatter = Scatter {
             data,

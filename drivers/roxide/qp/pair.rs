@@ -135,6 +135,6 @@ impl QueuePair {
             ring.publish(QP_STATE, state as u32);
         }
         // Pairs with the barrier between posting a receive and reading the state.
-        kernel::sync::barrier::smp_mb(kernel::sync::barrier::Full);
+        kext::compat::smp_mb();
     }
 }

@@ -10,6 +10,7 @@ use crate::params;
 use crate::port::{counters::Counter, log::report};
 use crate::wq::Detail;
 use kernel::prelude::*;
+use kext::compat::ENOBUFS;
 use kext::net::Outgoing;
 use roce::host::{GsoBatch, GsoLimits, Pushed, Wire};
 use roce::wire::icrc::Icrc;

@@ -23,6 +23,7 @@ use ibcore::verbs::{Driver, QpInit};
 use kernel::prelude::*;
 use kernel::sync::atomic::Atomic;
 use kernel::sync::Arc;
+use kext::compat::EOPNOTSUPP;
 use kext::sync::{Bh, Local, RunningTimer, RunningWork, Softirq, SpinLockBh, Timer, Work};
 use roce::doorbell::Coalescer;
 use roce::wire::Transport;
