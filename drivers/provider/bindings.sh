@@ -32,7 +32,8 @@ bindgen "$include/infiniband/driver.h" -o "$include/bindings.rs" --allowlist-ite
 	--use-core --with-derive-default --no-derive-debug --no-doc-comments --no-prepend-enum-name \
 	--default-non-copy-union-style manually_drop --formatter prettyplease --rust-target 1.82 \
 	--raw-line "pub use self::verbs_register_driver_$version as verbs_register_driver;" \
-	-- -w -I "$include" -include stdio.h -include stdlib.h -include unistd.h -include sys/mman.h \
+	-- ${CARGO_BUILD_TARGET:+--target="$CARGO_BUILD_TARGET"} -w \
+	-I "$include" -include stdio.h -include stdlib.h -include unistd.h -include sys/mman.h \
 	-DIBVERBS_PABI_VERSION="$version" -DVERBS_IOCTL_ONLY=0 -DVERBS_WRITE_ONLY=0
 
 # Cargo goes by the file's age.

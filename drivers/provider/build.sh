@@ -3,7 +3,8 @@
 # build.sh RDMA_CORE OUTPUT
 # Builds the provider into the folder OUTPUT, as libroxide-rdmavNN.so and the links
 # libroxide.so.1 and libroxide.so. RDMA_CORE is the unpacked source of the installed
-# libibverbs. Cargo works in CARGO_TARGET_DIR, or else in OUTPUT/cargo.
+# libibverbs. Cargo works in CARGO_TARGET_DIR, or else in OUTPUT/cargo. CARGO_BUILD_TARGET
+# names another architecture.
 
 set -euo pipefail
 
@@ -29,10 +30,10 @@ version=$("$here/bindings.sh" "$1" "$RDMA_CORE_BINDINGS")
 cargo rustc --quiet --locked --manifest-path "$here/Cargo.toml" --lib --profile provider -- \
 	-C link-arg=-Wl,-soname,libroxide.so.1,-z,defs,-z,nodelete ||
 	die "the provider did not build for version $version of libibverbs' private interface;" \
-		"$1 must be the source of the installed libibverbs, and the version known to work is 34"
+		"$1 must be the source of the installed libibverbs, and the versions known to work are 34 to 65"
 
 library=libroxide-rdmav$version.so
-built=$CARGO_TARGET_DIR/provider/libroxide_provider.so
+built=$CARGO_TARGET_DIR/${CARGO_BUILD_TARGET-}/provider/libroxide_provider.so
 cmp -s "$built" "$output/$library" || install -m 644 "$built" "$output/$library"
 ln -sf "$library" "$output/libroxide.so.1"
 ln -sf libroxide.so.1 "$output/libroxide.so"

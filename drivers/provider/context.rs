@@ -4,6 +4,7 @@
 
 use crate::abi::{self, ClockResponse, ContextRequest, ContextResponse};
 use crate::command::{core_only, execute, Message};
+use crate::compat::get_context;
 use crate::error::{self, check, require, status, Result};
 use crate::handle::Handle;
 use crate::object::Context;
@@ -26,7 +27,7 @@ pub(crate) unsafe fn negotiate(
     });
     let mut response = Message::<_, ContextResponse>::zeroed();
     // SAFETY: libibverbs has initialised the context, and no other thread has it yet.
-    let result = unsafe { execute!(ibv_cmd_get_context(context), command, response) };
+    let result = unsafe { execute!(get_context(context), command, response) };
     let (version, ContextResponse { oldest, newest }) = (command.driver.version, response.driver);
     // The response stays zero if the module failed for some other reason.
     if newest != 0 && !(oldest..=newest).contains(&version) {

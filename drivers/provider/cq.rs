@@ -11,6 +11,7 @@ pub(crate) use state::Cq;
 use crate::abi::{CreateCqRequest, MapInfo};
 use crate::allocation::Allocator;
 use crate::command::{core_only, execute, Message};
+use crate::compat::create_cq_ex;
 use crate::error::{self, pointer, require, status, Result};
 use crate::handle::Handle;
 use crate::lock::Locking;
@@ -84,7 +85,7 @@ pub(crate) unsafe fn new(
     let raw_context = context.as_ptr();
     object::create(allocator, |cq: *mut verbs_cq| {
         // SAFETY: The context is open, `attr` has what its mask names, and `cq` is the new core.
-        unsafe { execute!(ibv_cmd_create_cq_ex(raw_context, attr, cq), command, response; 0) }?;
+        unsafe { execute!(create_cq_ex(raw_context, attr, cq), command, response; 0) }?;
         let queue = map(context, response.driver).inspect_err(|_| {
             // SAFETY: `cq` is the new core, and a CQ need have no channel or `cq_context`.
             unsafe { verbs_init_cq(cq.cast(), raw_context, null_mut(), null_mut()) };

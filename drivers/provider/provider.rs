@@ -9,7 +9,7 @@
 //!
 //! | modules | job |
 //! | --- | --- |
-//! | `sys`, `abi`, `error`, `command` | libibverbs' bindings, and the kernel's commands |
+//! | `sys`, `compat`, `abi`, `error`, `command` | libibverbs' bindings, and the kernel's commands |
 //! | `handle`, `lock`, `use_count`, `allocation`, `object`, `mapping`, `wr_list` | safe wrappers |
 //! | `context`, `pd`, `ah`, `mr`, `cq`, `srq`, `qp` | the verbs of each kind of object |
 //! | `ops`, `device`, `exports` | the tables for libibverbs, and the direct verbs |
@@ -34,6 +34,7 @@ mod abi;
 mod ah;
 mod allocation;
 mod command;
+mod compat;
 mod context;
 mod cq;
 mod device;
