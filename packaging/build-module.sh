@@ -17,4 +17,10 @@ if [[ ! -f $tree/rust/libkernel.rmeta ]]; then
 	"$CHECKOUT/packaging/rust-metadata.sh" "$headers" "$tree" "$@"
 fi
 mkdir -p "$build"
-exec make -C "$tree" M="$CHECKOUT" MO="$(realpath "$build")" "$@" modules
+make -C "$tree" M="$CHECKOUT" MO="$(realpath "$build")" "$@" modules || {
+	series=$(series_of "$(<"$tree/include/config/kernel.release")")
+	[[ " ${TESTED_SERIES[*]} " == *" $series "* ]] ||
+		die "the module has been tested on Linux ${TESTED_SERIES[*]}, and does not build for $series:" \
+			"use one of those or a later roxide, or see Documentation/porting.md"
+	exit 1
+}

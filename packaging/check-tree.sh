@@ -1,12 +1,14 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# check-tree.sh KDIR
-# Says in one sentence why the module cannot be built against a kernel tree.
+# check-tree.sh KDIR [OPTION...]
+# Says in one sentence why the module cannot be built against a kernel tree, or which of
+# those further options the tree lacks.
 
 # shellcheck source=virtme-config/lib.sh
 source "$(dirname "$0")/../virtme-config/lib.sh"
 
 tree=$1
+shift
 
 has() {
 	grep -qE "^CONFIG_$1=[ym]" "$tree/.config"
@@ -15,12 +17,13 @@ has() {
 [[ -f $tree/.config && -f $tree/include/config/kernel.release ]] ||
 	die "$tree is not a configured and prepared kernel tree; install the kernel's headers, or name a tree with KDIR="
 release=$(<"$tree/include/config/kernel.release")
-[[ $release =~ ^${KERNEL_SERIES/./\\.}([^0-9]|$) ]] ||
-	die "$tree is Linux $release, and the module needs $KERNEL_SERIES"
-for option in RUST MODULES 64BIT INFINIBAND_{USER_ACCESS,VIRT_DMA,ON_DEMAND_PAGING} NETFILTER CRC32; do
-	has "$option" || die "$tree is configured without CONFIG_$option"
+is_recent_enough "$(series_of "$release")" || die "$tree is Linux $release, and the module needs $OLDEST_SERIES or later"
+has X86_64 || has ARM64 || die "$tree is for neither x86-64 nor arm64"
+missing=''
+for option in RUST MODULES INFINIBAND_{USER_ACCESS,VIRT_DMA,ON_DEMAND_PAGING} IPV6 NETFILTER CRC32 "$@"; do
+	has "$option" || missing+=${missing:+, }CONFIG_$option
 done
-! has PREEMPT_RT || die "$tree is a PREEMPT_RT kernel, which the module does not support"
+[[ -z $missing ]] || die "$tree is configured without $missing"
 [[ -f $tree/Module.symvers ]] ||
 	die "$tree has no Module.symvers; build its modules, or copy the file from the kernel's header package"
 

@@ -1,7 +1,8 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 # deb.sh PROVIDER-BUILD OUT
-# Makes roxide-dkms and roxide-provider in OUT, for this machine's libibverbs.
+# Makes roxide-dkms and roxide-provider in OUT, for this machine's libibverbs. For another
+# architecture's, run it under dpkg-architecture with CROSS_COMPILE set.
 
 # shellcheck source=packaging/lib.sh
 source "$(dirname "$0")/lib.sh"
@@ -25,7 +26,7 @@ expand() {
 	local text setting
 
 	text=$(<"$1")
-	for setting in "VERSION=$VERSION" "SERIES=$KERNEL_SERIES" "${@:2}"; do
+	for setting in "VERSION=$VERSION" "SERIES=$OLDEST_SERIES" "${@:2}"; do
 		text=${text//"@${setting%%=*}@"/"${setting#*=}"}
 	done
 	echo "$text"
@@ -55,14 +56,14 @@ module_package() {
 	tar -C "$CHECKOUT" --mode=u=rwX,go=rX --exclude=drivers/{provider,pingpong,loop} -c "${MODULE_SOURCE[@]}" | tar -C "$DESTDIR$source" -x
 	expand "$CHECKOUT/packaging/dkms.conf" >"$DESTDIR$source/dkms.conf"
 	put_unit /usr
-	pack roxide-dkms
+	pack roxide-dkms "SOURCES=$(printf 'linux-source-%s | ' "${TESTED_SERIES[@]}")linux-source"
 }
 
 # Of two providers for a device, the first to register wins, and only rxe's
 # configuration file could order them. That is another package's to edit, so
 # rxe's library is diverted instead, for an empty one that needs both.
 put_loader() {
-	local empty=(cc -shared -nostdlib -x c /dev/null -x none)
+	local empty=("${CROSS_COMPILE-}gcc" -shared -nostdlib -x c /dev/null -x none)
 
 	"${empty[@]}" -o "$SCRATCH/rxe.so" -Wl,-soname,"$RXE.distrib"
 	# The library that is needed last is initialised first.
@@ -74,7 +75,8 @@ put_loader() {
 provider_depends() {
 	local version
 
-	version=$(dpkg-query --show --showformat='${source:Upstream-Version}' libibverbs-dev)
+	version=$(libibverbs_version)
+	version=${version%-*}
 	mkdir "$SCRATCH/debian"
 	: >"$SCRATCH/debian/control"
 	env -C "$SCRATCH" dpkg-shlibdeps -O -xlibibverbs1 "$DESTDIR$LIBDIR/libroxide.so.1" 2>"$SCRATCH/errors" |
@@ -89,7 +91,7 @@ provider_package() {
 	put_provider "$PROVIDER" /usr "$LIBDIR"
 	put_loader
 	depends=$(provider_depends)
-	pack roxide-provider "ARCHITECTURE=$(dpkg --print-architecture)" "DEPENDS=$depends" "RXE=$RXE"
+	pack roxide-provider "ARCHITECTURE=$(dpkg-architecture --query DEB_HOST_ARCH)" "DEPENDS=$depends" "RXE=$RXE"
 }
 
 mkdir -p "$OUT"

@@ -49,7 +49,7 @@ put_provider() {
 
 	abi=$(provider_abi "$1")
 	put "$1/libroxide.so.1" "$3/libroxide.so.1"
-	strip --strip-unneeded "$DESTDIR$3/libroxide.so.1"
+	"${CROSS_COMPILE-}strip" --strip-unneeded "$DESTDIR$3/libroxide.so.1"
 	put_link libroxide.so.1 "$3/libroxide.so"
 	put_link ../libroxide.so.1 "$3/libibverbs/libroxide-rdmav$abi.so"
 	put "$CHECKOUT/drivers/provider/include/infiniband/roxidedv.h" "$2/include/infiniband/roxidedv.h"

@@ -1,7 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# rdma-core-source.sh FOLDER
-# Fetches the source of the installed libibverbs with apt, unless FOLDER has it.
+# rdma-core-source.sh FOLDER [VERSION]
+# Fetches the source of the installed libibverbs, or of VERSION, with apt, unless FOLDER has it.
 # A provider is built from its private headers, which no binary package has.
 
 # shellcheck source=virtme-config/lib.sh
@@ -10,7 +10,7 @@ source "$(dirname "$0")/../virtme-config/lib.sh"
 folder=$1
 advice="unpack the source of the installed rdma-core, and name its folder with RDMA_CORE="
 
-version=$(dpkg-query --show --showformat='${source:Version}' libibverbs-dev 2>/dev/null) || true
+version=${2:-$(libibverbs_version)}
 [[ $version ]] || die "the provider needs libibverbs' private headers: install libibverbs-dev or, without apt, $advice"
 [[ ! -f $folder/.version || $(<"$folder/.version") != "$version" ]] || exit 0
 

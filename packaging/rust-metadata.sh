@@ -51,7 +51,7 @@ linux_version() {
 
 # Sets KSOURCE, if the caller did not.
 find_source() {
-	local package=linux-source-$KERNEL_SERIES wanted found
+	local package wanted found
 
 	if [[ ${KSOURCE-} ]]; then
 		[[ -f $KSOURCE || -f $KSOURCE/rust/kernel/lib.rs ]] || missing "the kernel's source, which KSOURCE=$KSOURCE is not"
@@ -60,6 +60,7 @@ find_source() {
 	KSOURCE=$COMMON
 	[[ ! -f $KSOURCE/rust/kernel/lib.rs ]] || return 0
 
+	package=linux-source-$(series_of "$RELEASE")
 	KSOURCE=/usr/src/$package.tar.xz
 	wanted=$(package_version "$HEADERS/.config")
 	found=$(package_version "$KSOURCE")

@@ -1,10 +1,12 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# lint.sh CHECK
+# lint.sh CHECK [KERNEL]
 # One of the static checks of `make test`. Runs inside the root.
 
 # shellcheck source=virtme-config/lib.sh
 source "$(dirname "$0")/../virtme-config/lib.sh"
+# shellcheck source=virtme-config/target.sh
+source "$CHECKOUT/virtme-config/target.sh"
 cd "$CHECKOUT"
 
 # sources [FIND-TEST...]: the project's files, with no need for git.
@@ -13,11 +15,12 @@ sources() {
 		-type f "$@" -print
 }
 
-# clippy_module KERNEL [MAKE-ARGUMENT...]: with the kernel's own lints, whose settings are in its source.
+# clippy_module KERNEL: with the kernel's own lints, whose settings are in its source.
 clippy_module() {
-	virtme-config/kernel.sh "$1"
-	make -s -j"$(nproc)" KDIR="$CACHE/$1" BUILD="build/clippy-$1" CLIPPY=1 CLIPPY_CONF_DIR="$CACHE/linux" \
-		KRUSTFLAGS=-Dwarnings "${@:2}" modules
+	choose_target "$1"
+	virtme-config/kernel.sh "$KERNEL"
+	make -s -j"$(nproc)" KDIR="$TREE" BUILD="build/clippy-$TARGET" CLIPPY=1 CLIPPY_CONF_DIR="$SOURCE" \
+		KRUSTFLAGS=-Dwarnings "${TOOLS[@]}" modules
 }
 
 case ${1-} in
@@ -38,7 +41,7 @@ clippy-fuzz)
 	selftests/fuzz/run.sh lint
 	;;
 clippy-kernel)
-	clippy_module stock CC=x86_64-linux-gnu-gcc-14
+	clippy_module "${2:-stock}"
 	;;
 clippy-debug)
 	# Some code is compiled only with that kernel's options.

@@ -9,7 +9,8 @@ EXAMPLES ?= $(abspath ../build/examples)
 
 # kmemleak looks for what the others have leaked, so it comes last.
 TEST_PROGS := $(filter-out %/lib.sh %/run.sh %/kmemleak.sh,$(sort $(wildcard guest/*.sh))) guest/kmemleak.sh
-TEST_GEN_FILES := set_path send_datagram mpi_exchange
+# mpicc cannot cross-compile.
+TEST_GEN_FILES := set_path send_datagram $(if $(CROSS_COMPILE),,mpi_exchange)
 TEST_FILES := $(addprefix guest/,lib.sh lib programs pyverbs wire) \
 	$(addprefix $(OUTPUT)/,verbs verbs_direct) \
 	$(addprefix $(EXAMPLES)/,remote_memory latency_probe) \
@@ -31,10 +32,10 @@ $(OUTPUT):
 all: verbs_programs example_programs
 
 verbs_programs:
-	$(Q)$(MAKE) -C verbs LINUX='$(LINUX)' OUT='$(OUTPUT)' PROVIDER_DIR='$(PROVIDER_DIR)'
+	$(Q)$(MAKE) -C verbs CC='$(CC)' LINUX='$(LINUX)' OUT='$(OUTPUT)' PROVIDER_DIR='$(PROVIDER_DIR)'
 
 example_programs:
-	$(Q)$(MAKE) -C ../examples OUT='$(EXAMPLES)' PROVIDER_DIR='$(PROVIDER_DIR)'
+	$(Q)$(MAKE) -C ../examples CC='$(CC)' OUT='$(EXAMPLES)' PROVIDER_DIR='$(PROVIDER_DIR)'
 
 # The kernel's runner reads `settings` only from a folder within its own tree.
 run_tests: export kselftest_override_timeout := $(shell sed -n 's/^timeout=//p' settings)

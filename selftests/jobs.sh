@@ -2,7 +2,7 @@
 # shellcheck shell=bash
 # Runs the jobs of run.sh side by side, and adds up their results.
 
-LOGS=$CHECKOUT/build/logs
+LOGS=build/logs${LOG_FOLDER:+-$LOG_FOLDER}
 
 # An emulated guest keeps about one core busy, and takes 4 GiB.
 default_lanes() {
@@ -78,7 +78,7 @@ summarise() {
 		done <"$log"
 		((status == 0 && counted || failed > before || ++failed))
 		if ((failed > before)); then
-			echo "$name FAILED after $seconds s; see build/logs/$name.log"
+			echo "$name FAILED after $seconds s; see $LOGS/$name.log"
 			show_failures "$log"
 		else
 			echo "$name passed in $seconds s"

@@ -6,6 +6,8 @@
 
 # shellcheck source=virtme-config/lib.sh
 source "$(dirname "$0")/../virtme-config/lib.sh"
+# shellcheck source=virtme-config/target.sh
+source "$CHECKOUT/virtme-config/target.sh"
 cd "$CHECKOUT"
 # shellcheck source=selftests/jobs.sh
 source selftests/jobs.sh
@@ -67,9 +69,8 @@ install_tests() {
 }
 
 build_programs() {
-	virtme-config/kernel.sh stock
 	virtme-config/provider.sh
-	make -s -j"$(nproc)" -C selftests >/dev/null
+	virtme-config/programs.sh
 }
 
 # boot NAME KERNEL [VARIABLE=VALUE...] SUITE...
@@ -83,7 +84,7 @@ boot() {
 	once "$kernel" virtme-config/modules.sh "$kernel"
 	once programs build_programs
 	echo "== On the $kernel kernel: $*"
-	KERNEL=$kernel COUNTED=$counted NICS=1 TIMEOUT=$((BOOT_SECONDS * REPEATS)) KERNEL_LOG=build/logs/$name.kernel \
+	KERNEL=$kernel COUNTED=$counted NICS=1 TIMEOUT=$((BOOT_SECONDS * REPEATS)) KERNEL_LOG=$LOGS/$name.kernel \
 		virtme-config/vm.sh "$CHECKOUT/selftests/guest/run.sh" \
 		QUICK="$QUICK" ONLY="${ONLY-}" SEED="${SEED-}" REPEATS="$REPEATS" "$@"
 }
@@ -120,13 +121,15 @@ list_suites() {
 
 # choose [NAME...]: sets WANTED to those names, with the suites that `debug` and `timed` stand for.
 choose() {
-	local name job
+	# These three have no use for any guest but the default one.
+	local name job others='lint host install'
 
-	check_names "lint host install debug timed $SUITES" "$@"
+	[[ -z $SERIES$GUEST_ARCH$GUEST_RDMA_CORE ]] || others=''
+	check_names "${others:+$others }debug timed $SUITES" "$@"
 	WANTED=$*
 	if (($# == 0)); then
 		[[ $MODE != test ]] || QUICK=${QUICK:-1}
-		for name in lint host install debug $SUITES; do
+		for name in $others debug $SUITES; do
 			[[ $QUICK == 1 ]] && is_in "$name" "debug $DEBUG_ONLY $LEFT_TO_DEBUG" || WANTED+=" $name"
 		done
 	fi
@@ -205,6 +208,7 @@ MODE=${1-}
 is_in "$MODE" "test test-all soak" || die "the first argument is test, test-all or soak, not '$MODE'"
 shift
 BOOT_SECONDS=4500
+[[ -z ${KERNEL-} ]] || choose_target "$KERNEL"
 [[ ${REPEATS:=1} =~ ^[1-9][0-9]*$ ]] || die "REPEATS is a number, not '$REPEATS'"
 [[ ${SEED:-0} =~ ^(0|[1-9][0-9]{0,8})$ ]] || die "SEED is a number of up to nine digits, not '$SEED'"
 [[ ${QUICK:=} =~ ^[01]?$ ]] || die "QUICK is 0 or 1, not '$QUICK'"

@@ -3,17 +3,21 @@
 # chroot.sh [OPTION...] ROOT CHECKOUT CACHE COMMAND...
 # The half of enter.sh that runs in its own mount namespace.
 #   --share DIR, --work DIR  as for enter.sh
+#   --results DIR            as for enter.sh
+#   --programs NAME          has build/NAME hold the guest's programs, in place of build
 #   --layer ARCHIVE          sees the root with these changes, and drops any others
 #   --save ARCHIVE           leaves the root as it is, and keeps COMMAND's changes there
 
 # shellcheck source=virtme-config/lib.sh
 source "$(dirname "$0")/lib.sh"
 
-share='' access='' layer='' save=''
+share='' access='' results='' programs='' layer='' save=''
 while [[ $1 == --* ]]; do
 	case $1 in
 	--share) share=$2 access=ro ;;
 	--work) share=$2 access=rw ;;
+	--results) results=$2 ;;
+	--programs) programs=$2 ;;
 	--layer) layer=$2 ;;
 	--save) save=$2 ;;
 	esac
@@ -33,12 +37,23 @@ if [[ $layer$save ]]; then
 else
 	mount --bind "$root" "$root" # unshare works inside only if / is a mount point
 fi
-mount --rbind /dev "$root/dev"
-mount --rbind /sys "$root/sys"
-mount -t proc proc "$root/proc"
+for folder in dev proc sys; do
+	mount --rbind "/$folder" "$root/$folder"
+done
 mount --bind "$checkout" "$root/roxide"
 mount --bind "$cache" "$root/cache"
 [[ -z $share ]] || mount --bind -o "$access" "$share" "$root/mnt/share"
+
+# over_build FOLDER NAME
+over_build() {
+	mkdir -p "$1" "$checkout/build/$2"
+	mount --bind "$1" "$root/roxide/build/$2"
+}
+
+[[ -z $results ]] || over_build "$results" results
+for folder in ${programs:+examples provider selftests}; do
+	over_build "$checkout/build/$programs/$folder" "$folder"
+done
 
 # copy_in FILE PATH: by a rename, since other commands may be using the root.
 copy_in() {
@@ -57,7 +72,8 @@ if [[ -f $bundle ]]; then
 	copy_in "$bundle" /etc/host-ca.crt
 	environment+=({CARGO_HTTP_CAINFO,PIP_CERT,SSL_CERT_FILE}"=/etc/host-ca.crt")
 fi
-for name in {http,https,no}_proxy {HTTP,HTTPS,NO}_PROXY ROXIDE_{SEED,SCHEDULES} FUZZ_SECONDS; do
+for name in {http,https,no}_proxy {HTTP,HTTPS,NO}_PROXY ROXIDE_{SEED,SCHEDULES} FUZZ_SECONDS \
+	SERIES GUEST_{ARCH,PACKAGES,RDMA_CORE} RDMA_CORE_GIT; do
 	[[ -z ${!name-} ]] || environment+=("$name=${!name}")
 done
 

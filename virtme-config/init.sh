@@ -18,8 +18,9 @@ cd /
 # link that a test adds. Only the script's ports need it.
 busybox mount -t devtmpfs devtmpfs /dev
 busybox mount -t sysfs sysfs /sys
-busybox mount -o bind /dev/null /usr/lib/systemd/systemd-udevd
-busybox mount -o bind /dev/null /usr/bin/systemd-tmpfiles
+for program in /usr/lib/systemd/systemd-udevd /usr/bin/systemd-tmpfiles; do
+	[[ ! -e $program ]] || busybox mount -o bind /dev/null "$program"
+done
 busybox mkdir /dev/virtio-ports
 for port in /sys/class/virtio-ports/*; do
 	[[ ! -e $port/name ]] || busybox ln -s "../${port##*/}" "/dev/virtio-ports/$(<"$port/name")"

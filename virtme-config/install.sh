@@ -4,14 +4,15 @@
 
 # shellcheck source=virtme-config/lib.sh
 source "$(dirname "$0")/lib.sh"
+# shellcheck source=virtme-config/archive.sh
+source "$CHECKOUT/virtme-config/archive.sh"
 
 export DEBIAN_FRONTEND=noninteractive
 
 # Backports and sources come from whichever mirror made the root.
-read -r _ mirror _ </etc/apt/sources.list
 cat >/etc/apt/sources.list.d/extra.list <<EOT
-deb $mirror trixie-backports main
-deb-src $mirror trixie main
+deb $MIRROR trixie-backports main
+deb-src $MIRROR trixie main
 EOT
 printf '#!/bin/sh\nexit 101\n' >/usr/sbin/policy-rc.d # start no service
 chmod +x /usr/sbin/policy-rc.d
@@ -22,15 +23,12 @@ apt-get update
 apt-get install -y --fix-broken --no-install-recommends
 grep -v '^#' "$CHECKOUT/virtme-config/packages" | xargs apt-get install -y --no-install-recommends
 
-# The series is pinned; the point release is the one whose source is on offer.
-source_version=$(apt-cache show "linux-source-$KERNEL_SERIES" | sed -n 's/^Version: //p' | sort -V | tail -n 1)
-[[ $source_version ]] || die "trixie-backports has no Linux $KERNEL_SERIES"
-abi=${source_version%%-*}+deb13
-apt-get install -y --no-install-recommends "linux-source-$KERNEL_SERIES=$source_version" \
-	linux-{base,binary-unsigned,modules,headers}-"$abi-amd64=$source_version" \
-	{"linux-headers-$abi-common","linux-kbuild-$abi"}"=$source_version"
-depmod "$abi-amd64"
-echo "$abi-amd64" >/etc/stock-kernel
+series=$(default_series)
+version=$(source_version "$series")
+release=$(debian_release "$version" amd64)
+kernel_packages "$version" amd64 | xargs apt-get install -y --no-install-recommends "linux-source-$series=$version"
+depmod "$release"
+echo "$release" >/etc/stock-kernel
 apt-get clean
 
 python3 -m venv /opt/linters

@@ -1,15 +1,15 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# kernel.sh stock|debug
-# Makes /cache/NAME a tree that modules build against. Runs inside the root.
+# kernel.sh KERNEL
+# Makes that kernel ready to boot, and a tree that modules build against: see
+# target.sh. Runs inside the root.
 
 # shellcheck source=virtme-config/lib.sh
 source "$(dirname "$0")/lib.sh"
-
-RELEASE=$(</etc/stock-kernel)
-SOURCE=$CACHE/linux
-FRAGMENT=$CHECKOUT/virtme-config/debug.config
-BUILD=$CACHE/${1-}
+# shellcheck source=virtme-config/archive.sh
+source "$CHECKOUT/virtme-config/archive.sh"
+# shellcheck source=virtme-config/target.sh
+source "$CHECKOUT/virtme-config/target.sh"
 
 # Code that never touches a driver's objects, and in which an emulated guest
 # spends most of its time: booting, starting programs and unwinding stacks.
@@ -19,47 +19,65 @@ UNCHECKED+=' kernel/cgroup/% kernel/events/% kernel/irq/% kernel/module/% kernel
 UNCHECKED+=' kernel/sched/% kernel/extable kernel/kallsyms kernel/stacktrace'
 
 kmake() {
-	make -C "$SOURCE" O="$BUILD" -j"$(nproc)" "$@"
+	make -C "$SOURCE" O="$TREE" -j"$(nproc)" "${TOOLS[@]}" "$@"
 }
 
-unpack() {
-	rm -rf "$SOURCE" "$CACHE"/{stock,debug} "$CACHE"/stamps/{stock,debug}
-	mkdir "$SOURCE"
-	tar -C "$SOURCE" --strip-components=1 -xf "/usr/src/linux-source-$KERNEL_SERIES.tar.xz"
+# The stock kernel is installed in the root. The others are only unpacked, so that DKMS does not see them.
+download() {
+	local downloads=$CACHE/apt/$TARGET package
+
+	rm -rf "$downloads" "$TREE.boot"
+	use_archive "$downloads" "deb $MIRROR trixie-backports main"
+	kernel_packages "$VERSION" "$FLAVOUR" | env -C "$downloads" xargs apt-get download ||
+		die "if Debian no longer has Linux $VERSION, delete the cache's stamps/{packages,source*} to get a later one"
+	for package in "$downloads"/*.deb; do
+		dpkg-deb --extract "$package" "$TREE.boot"
+	done
+	sed -i "s|^include /|include $TREE.boot/|" "$TREE.boot/usr/src/linux-headers-$1/Makefile"
+	rm -rf "$downloads"
 }
 
-prepare_stock() {
+prepare_debians() {
+	local release
+
+	release=$(debian_release "$VERSION" "$FLAVOUR")
+	rm -rf "$TREE"
+	[[ $TARGET == stock ]] || download "$release"
 	# Debian's headers lack the `kernel` crate's metadata.
-	KSOURCE=$SOURCE "$CHECKOUT/packaging/rust-metadata.sh" "/usr/src/linux-headers-$RELEASE" "$BUILD"
+	KSOURCE=$SOURCE "$CHECKOUT/packaging/rust-metadata.sh" "${MODULES%/lib/modules}/src/linux-headers-$release" \
+		"$TREE" "${TOOLS[@]}"
+	[[ $TARGET == stock ]] || return 0
 
 	# Debian leaves out siw, which the benchmarks compare against.
-	rm -rf "$BUILD/siw"
-	cp -r "$SOURCE/drivers/infiniband/sw/siw" "$BUILD/siw"
-	make -C "$BUILD" -j"$(nproc)" M="$BUILD/siw" CONFIG_RDMA_SIW=m modules
-	install -D -t "/lib/modules/$RELEASE/updates" "$BUILD/siw/siw.ko"
+	cp -r "$SOURCE/drivers/infiniband/sw/siw" "$TREE/siw"
+	make -C "$TREE" -j"$(nproc)" M="$TREE/siw" CONFIG_RDMA_SIW=m modules
+	install -D -t "$MODULES/$release/updates" "$TREE/siw/siw.ko"
 }
 
-# Rust with KASAN needs Clang.
-build_debug() {
-	local lost
+build() {
+	local image
 
 	# Kbuild expands this in each folder, unless that folder's Makefile sets it.
 	export KASAN_SANITIZE="\$(if \$(filter $UNCHECKED,\$(obj)/\$(target-stem)),n)"
 
-	mkdir -p "$BUILD"
-	kmake CC=clang KCONFIG_ALLCONFIG="$FRAGMENT" allnoconfig
-	lost=$(grep ^CONFIG_ "$FRAGMENT" | grep -vxFf "$BUILD/.config" || true)
-	[[ -z $lost ]] || die "these options did not stick:" $'\n'"$lost"
-	kmake CC=clang bzImage modules
-	rm -rf "$BUILD/installed"
-	kmake CC=clang INSTALL_MOD_PATH="$BUILD/installed" modules_install
+	"$CHECKOUT/virtme-config/configure.sh" "$SOURCE" "$TREE" "${FRAGMENTS[*]}" "${TOOLS[@]}"
+	image=$(kmake -s image_name)
+	kmake "${image##*/}" modules
+	rm -rf "$TREE.boot"
+	kmake INSTALL_MOD_PATH="$TREE.boot/usr" modules_install
+	cp "$TREE/$image" "$MODULES/$(target_release)/vmlinuz.unsigned"
 }
 
-[[ ${1-} =~ ^(stock|debug)$ ]] || die "KERNEL is 'stock' or 'debug', not '${1-}'"
+choose_target "${1-}"
+"$CHECKOUT/virtme-config/source.sh"
+[[ $TARGET != own ]] || exit 0
 
-tools=$({ echo "$RELEASE"; rustc --version; gcc-14 --version; bindgen --version; } | digest -)
-step source "$tools" "unpacking Linux $RELEASE (about 1 minute)" unpack
-case $1 in
-stock) step stock "$tools" "preparing the stock kernel's tree (about 3 minutes)" prepare_stock ;;
-debug) step debug "$tools $(digest "$FRAGMENT" - <<<"$UNCHECKED")" "building the debug kernel (about 20 minutes on two cores)" build_debug ;;
-esac
+VERSION=$(<"$SOURCE/.debian-version")
+key=$({ echo "$VERSION"; rustc --version; gcc-14 --version; bindgen --version; } | digest -)
+if [[ $FLAVOUR ]]; then
+	step "$TARGET" "$key" "preparing the $TARGET kernel's tree (about 3 minutes)" prepare_debians
+else
+	files=("${FRAGMENTS[@]/#/$CHECKOUT/virtme-config/}")
+	key+=" $(digest "${files[@]/%/.config}" - <<<"$UNCHECKED")"
+	step "$TARGET" "$key" "building the $TARGET kernel (up to 20 minutes on two cores)" build
+fi

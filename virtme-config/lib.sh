@@ -7,12 +7,36 @@ set -euo pipefail
 # shellcheck disable=SC2034 # used by the scripts that source this file
 CHECKOUT=$(cd -P "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 CACHE=${ROXIDE_CACHE:-${XDG_CACHE_HOME:-${HOME-}/.cache}/roxide}
-# shellcheck disable=SC2034 # used by the scripts that source this file
-KERNEL_SERIES=7.3
+# The series of Linux that have been run, newest first. Later ones are tried.
+TESTED_SERIES=(7.3 7.2)
+OLDEST_SERIES=${TESTED_SERIES[-1]}
 
 die() {
 	echo "roxide: $*" >&2
 	exit 1
+}
+
+# clean TEXT: a setting in lower case, without the blanks around it.
+clean() {
+	local text
+
+	read -r text <<<"${1//[$'\r\n']/ }"
+	printf '%s\n' "${text,,}"
+}
+
+# series_of RELEASE: 7.3 for 7.3.8+deb13-amd64.
+series_of() {
+	sed -E 's/^([0-9]+\.[0-9]+).*/\1/' <<<"$1"
+}
+
+# is_recent_enough SERIES
+is_recent_enough() {
+	printf '%s\n' "$OLDEST_SERIES" "$1" | sort --version-sort --check=quiet
+}
+
+# Debian's version of the installed libibverbs, which is the same for each architecture.
+libibverbs_version() {
+	dpkg-query --show --showformat='${source:Version}\n' libibverbs-dev 2>/dev/null | grep -m 1 . || true
 }
 
 # digest FILE...: a short hash of the files; "-" is standard input.
@@ -72,8 +96,12 @@ step() {
 # mount_overlay LOWER DIR [ARCHIVE]: makes DIR/root a view of LOWER whose changes
 # stay in memory, in DIR/changes. They start as ARCHIVE, a copy of earlier ones.
 mount_overlay() {
+	local options="lowerdir=$1,upperdir=$2/changes,workdir=$2/work"
+
+	# Only the first user namespace, which has every id, may use trusted attributes.
+	grep -qw 4294967295 /proc/self/uid_map || options+=,userxattr
 	mount -t tmpfs -o mode=755 overlay "$2"
 	mkdir "$2"/{changes,work,root}
 	[[ -z ${3-} ]] || tar -C "$2/changes" --xattrs --xattrs-include='*' --numeric-owner -xf "$3"
-	mount -t overlay -o "lowerdir=$1,upperdir=$2/changes,workdir=$2/work" overlay "$2/root"
+	mount -t overlay -o "$options" overlay "$2/root"
 }

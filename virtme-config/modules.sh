@@ -1,30 +1,34 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# modules.sh stock|debug [MAKE-ARGUMENT...]
+# modules.sh KERNEL [MAKE-ARGUMENT...]
 # Builds the modules for a guest kernel, that kernel first if need be, and the
 # provider. Runs inside the root.
 
 # shellcheck source=virtme-config/lib.sh
 source "$(dirname "$0")/lib.sh"
+# shellcheck source=virtme-config/target.sh
+source "$CHECKOUT/virtme-config/target.sh"
 
-kernel=$1
+choose_target "$1"
 shift
-"$CHECKOUT/virtme-config/kernel.sh" "$kernel"
+"$CHECKOUT/virtme-config/kernel.sh" "$KERNEL"
 
-mkdir -p "$CHECKOUT/build"
-exec {lock}>"$CHECKOUT/build/$kernel.lock"
+build=$CHECKOUT/build/$TARGET
+mkdir -p "$build/modules"
+exec {lock}>"$build.lock"
 flock "$lock"
 
-flags=(KDIR="$CACHE/$kernel" BUILD="build/$kernel")
-[[ $kernel != stock ]] || flags+=(CC=x86_64-linux-gnu-gcc-14 KERNELRELEASE="$(</etc/stock-kernel)")
-echo "roxide: building the module for the $kernel kernel" >&2
-make -s -j"$(nproc)" -C "$CHECKOUT" "${flags[@]}" "$@" modules >&2
+# own-kernel.sh has built that one's, with the compiler that the developer uses.
+if [[ $TARGET != own ]]; then
+	echo "roxide: building the module for the $TARGET kernel" >&2
+	make -s -j"$(nproc)" -C "$CHECKOUT" KDIR="$TREE" BUILD="build/$TARGET" "${TOOLS[@]}" \
+		KERNELRELEASE="$(target_release)" "$@" modules >&2
+fi
 
 # A guest reads its modules uncached over 9p, so it gets them without debug information.
-mkdir -p "$CHECKOUT/build/$kernel/modules"
-for module in "$CHECKOUT/build/$kernel"/*.ko; do
-	stripped=$CHECKOUT/build/$kernel/modules/${module##*/}
-	[[ $stripped -nt $module ]] || strip --strip-debug -o "$stripped" "$module"
+for module in "$build"/*.ko; do
+	stripped=$build/modules/${module##*/}
+	[[ $stripped -nt $module ]] || "${GUEST_ARCH:+aarch64-linux-gnu-}strip" --strip-debug -o "$stripped" "$module"
 done
 
 "$CHECKOUT/virtme-config/provider.sh"

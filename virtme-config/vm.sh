@@ -1,48 +1,41 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 # vm.sh [SCRIPT [ARGUMENT...]]
-# Boots a guest and runs SCRIPT, or a shell. Runs inside the root, after the
-# modules are built; KERNEL, COUNTED, TIMEOUT, NICS and PROVIDER are as for `make vm`.
+# Boots a guest and runs SCRIPT, or a shell. Runs inside the root, after the modules are
+# built; KERNEL, COUNTED, TIMEOUT, NICS, PROVIDER, CPUS and MEMORY are as for `make vm`.
+
+# What is mounted for one guest must not show in another.
+[[ ${VM_UNSHARED-} ]] || VM_UNSHARED=1 exec unshare --mount "$0" "$@"
 
 # shellcheck source=virtme-config/lib.sh
 source "$(dirname "$0")/lib.sh"
+# shellcheck source=virtme-config/target.sh
+source "$CHECKOUT/virtme-config/target.sh"
+# shellcheck source=virtme-config/settings.sh
+source "$CHECKOUT/virtme-config/settings.sh"
+# shellcheck source=virtme-config/qemu.sh
+source "$CHECKOUT/virtme-config/qemu.sh"
 
-: "${KERNEL:=stock}" "${COUNTED:=0}" "${TIMEOUT:=1800}" "${NICS:=0}" "${PROVIDER:=stock}"
-
-# How the kernel opens a report of a bug.
-REPORTS='WARNING:|BUG:|kernel BUG at|Oops|Kernel panic|general protection fault|UBSAN:|ODEBUG:'
-REPORTS+='|INFO: (task .* blocked|rcu_.* stall|trying to register)|rust_kernel: panicked'
-REPORTS+='|unregister_netdevice: waiting|ref_tracker: [^m]'
-
-# /dev/kvm can exist, and even open, on a processor that cannot virtualise.
-kvm_works() {
-	grep -qwE 'vmx|svm' /proc/cpuinfo && [[ -w /dev/kvm ]] &&
-		echo quit | timeout 10 qemu-system-x86_64 -accel kvm -cpu host -nodefaults \
-			-display none -monitor stdio -S &>/dev/null
-}
-
-[[ $TIMEOUT =~ ^[1-9][0-9]*$ ]] || die "TIMEOUT is a number of seconds, not '$TIMEOUT'"
-[[ $PROVIDER =~ ^(stock|roxide)$ ]] || die "PROVIDER is 'stock' or 'roxide', not '$PROVIDER'"
-
-if [[ $KERNEL == stock ]]; then
-	release=$(</etc/stock-kernel)
-	image=/lib/modules/$release/vmlinuz.unsigned
-else
-	release=$(<"$CACHE/debug/include/config/kernel.release")
-	ln -sfn "$CACHE/debug/installed/lib/modules/$release" "/lib/modules/$release"
-	image=$CACHE/debug/arch/x86/boot/bzImage
-fi
+: "${COUNTED:=0}" "${NICS:=0}"
+check_machine
+choose_target "${KERNEL:-stock}"
+release=$(target_release)
+[[ $MODULES == /usr/lib/modules ]] || mount --bind "$MODULES" /usr/lib/modules
 
 # The link leads to whichever checkout is mounted, so the index changes only
 # with the modules' names, aliases and dependencies.
-modules=$CHECKOUT/build/$KERNEL/modules
+modules=$CHECKOUT/build/$TARGET/modules
 mkdir -p "$modules"
 ln -sfn "$modules" "/lib/modules/$release/extra"
-index=$({
-	cat "$CACHE/stamps/$KERNEL"
-	find "$modules" -name '*.ko' -exec modinfo {} + | sed -nE '/^(name|alias|depends):/p'
-} | digest -)
-step "index-$KERNEL" "$release $index" "indexing the $KERNEL kernel's modules" depmod "$release"
+if [[ $TARGET == own ]]; then
+	depmod "$release"
+else
+	index=$({
+		cat "$CACHE/stamps/$TARGET"
+		find "$modules" -name '*.ko' -exec modinfo {} + | sed -nE '/^(name|alias|depends):/p'
+	} | digest -)
+	step "index-$TARGET" "$release $index" "indexing the $TARGET kernel's modules" depmod "$release"
+fi
 
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
@@ -50,37 +43,54 @@ trap 'rm -rf "$scratch"' EXIT
 results=$CHECKOUT/build/results
 mkdir -p "$results"
 # From here, virtme-ng looks for the modules in /lib/modules and nowhere else.
-cp "$image" "$scratch/vmlinuz"
+image=$scratch/vmlinuz-$release
+cp "/lib/modules/$release/vmlinuz.unsigned" "$image"
+
+root=''
+if [[ $GUEST_ARCH ]]; then
+	root=$("$CHECKOUT/virtme-config/arm64-root.sh")
+	for folder in "$CHECKOUT" /mnt/share /usr/lib/modules /usr/lib/python3/dist-packages/virtme; do
+		mount --mkdir --rbind "$folder" "$root$folder"
+	done
+	mount --mkdir --bind "$CACHE" "$root$CACHE"
+fi
 
 # 9p throughout: with virtiofs, emulated programs crash at random.
-virtme=(virtme-run --kimg "$scratch/vmlinuz" --mods use --force-9p --name roxide --memory 4G
-	--cwd "$CHECKOUT" --overlay-rwdir /tmp --rwdir "$results=$results" --kopt loglevel=7
+virtme=(virtme-run --kimg "$image" --mods use --force-9p --name roxide --memory "$MEMORY" --root "$root/"
+	--cwd "$root$CHECKOUT" --overlay-rwdir /tmp --rwdir "$results=$results" --kopt loglevel=7
 	--force-initramfs --kopt "init=$CHECKOUT/virtme-config/init.sh")
-# shellcheck disable=SC2054 # the commas are QEMU's
-qemu=(-virtfs local,path=/,mount_tag=cached,security_model=none,readonly=on,multidevs=remap)
+qemu=(-virtfs "local,path=$root/,mount_tag=cached,security_model=none,readonly=on,multidevs=remap")
 # Setting up unused serial ports would be much of a debug boot.
 qemu+=(-global virtio-serial-pci.max_ports=2)
 if [[ $PROVIDER == roxide ]]; then
 	# As on a host that has it installed: libibverbs loads the last line first.
-	drivers=/etc/libibverbs.d/rxe.driver
+	drivers=$root/etc/libibverbs.d/rxe.driver
 	cat "$drivers" - <<<"driver $CHECKOUT/build/provider/libroxide" >"$scratch/rxe.driver"
 	mount --bind "$scratch/rxe.driver" "$drivers"
-	trap 'umount --lazy "$drivers"; rm -rf "$scratch"' EXIT
 	virtme+=(--kopt PROVIDER=roxide)
 fi
-[[ $KERNEL != debug ]] || virtme+=(--kopt kunit.enable=1 --kopt kunit.autorun=1)
+[[ $FLAVOUR ]] || virtme+=(--kopt kunit.enable=1 --kopt kunit.autorun=1)
 [[ $NICS != 1 ]] || virtme+=(--net loop)
 if [[ $COUNTED == 1 ]]; then
+	CPUS=1
+	virtme+=(--kopt COUNTED=1)
+	qemu+=(-icount 'shift=0,sleep=off')
+fi
+virtme+=(--cpus "$CPUS")
+
+second_port=uart8250,io,0x2f8
+if [[ $GUEST_ARCH ]]; then
+	virtme+=(--arch aarch64 --busybox "$root/usr/bin/busybox")
+	# It has all three page sizes, and no pointer authentication, which is slow to emulate.
+	qemu+=(-cpu neoverse-n1)
+	second_port=pl011,0x9040000
+elif [[ $COUNTED == 1 ]]; then
 	# With ERMS, a copy would count as one instruction a byte.
-	virtme+=(--cpus 1 --disable-kvm --kopt COUNTED=1)
-	qemu+=(-cpu 'max,-erms,-fsrm' -icount 'shift=0,sleep=off')
-elif kvm_works; then
-	virtme+=(--cpus 2)
-else
-	# Five-level paging makes each emulated TLB miss dearer.
-	virtme+=(--cpus 2 --disable-kvm --kopt tsc=reliable)
-	# On a busy host the TSC can be calibrated against the PIT many times too slow.
-	qemu+=(-cpu 'max,la57=off' -machine pit=off)
+	virtme+=(--disable-kvm)
+	qemu+=(-cpu 'max,-erms,-fsrm')
+elif ! kvm_works "$image"; then
+	virtme+=(--disable-kvm --kopt tsc=reliable)
+	qemu+=("${EMULATION[@]}")
 fi
 
 if (($# == 0)); then
@@ -91,21 +101,12 @@ fi
 
 # The kernel's log leaves by a port of its own, so it survives a crash.
 qemu+=(-serial "file:$scratch/kernel.log")
-virtme+=(--kopt 'earlycon=uart8250,io,0x2f8' --kopt keep_bootcon) # only one ttyS can be a console
+virtme+=(--kopt "earlycon=$second_port" --kopt keep_bootcon) # only one ttyS can be a console
 virtme+=(--kopt oops=panic)
 command=$(printf '%q ' "$CHECKOUT/virtme-config/guest.sh" "$@")
 status=0
 timeout --kill-after=10 "$TIMEOUT" "${virtme[@]}" --script-sh "$command" \
 	--qemu-opts "${qemu[@]}" </dev/null 2>&1 | cat || status=$?
-: "${KERNEL_LOG:=build/$KERNEL/kernel.log}"
+: "${KERNEL_LOG:=build/$TARGET/kernel.log}"
 cp "$scratch/kernel.log" "$CHECKOUT/$KERNEL_LOG"
-
-if grep -aqE "$REPORTS" "$scratch/kernel.log"; then
-	grep -aE -m 1 -A 80 "$REPORTS" "$scratch/kernel.log" >&2
-	die "the kernel reported a bug; its log is $KERNEL_LOG"
-fi
-case $status in
-0) grep -aq 'Linux version' "$scratch/kernel.log" || die "the kernel's log was not captured, so a bug could have gone unseen" ;;
-124 | 137) die "the script failed with status $status, or did not finish in TIMEOUT=$TIMEOUT seconds" ;;
-*) echo "roxide: the script failed with status $status" >&2 && exit "$status" ;;
-esac
+judge "$status" "$scratch/kernel.log" "$KERNEL_LOG"

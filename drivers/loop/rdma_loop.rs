@@ -15,6 +15,7 @@ use ibcore::wq::{Buffer, Completion, CurrentReceive, KernelCq, KernelWq, Overflo
 use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Full, Relaxed};
 use kernel::sync::Arc;
+use kext::compat::EOPNOTSUPP;
 use kext::sync::{Bh, OnWork, RunningWork, Sleep, SpinLockBh, Table, Work};
 use kext::ModuleGuard;
 

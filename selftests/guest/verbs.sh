@@ -19,6 +19,8 @@ PAIRED=("${PROTOCOL[@]}")
 if is_quick; then
 	PAIRED=(rc.{send,write,read}'_of_*' {ud.grh,uc.message,atomic.fetch,provider.is_the_one}'*')
 fi
+# Every page size has huge pages of this size, though not as its default.
+HUGE_PAGES=/sys/kernel/mm/hugepages/hugepages-2048kB/nr_hugepages
 
 # lossy LABEL: runs the cases for a bad link, and checks that it was one.
 lossy() {
@@ -59,8 +61,10 @@ jumbo_frames() {
 
 begin
 needs tc
-echo 2 >/proc/sys/vm/nr_hugepages
-defer sysctl vm.nr_hugepages=0
+if [[ -f $HUGE_PAGES ]]; then
+	echo 2 >"$HUGE_PAGES"
+	defer sh -c "echo 0 >$HUGE_PAGES"
+fi
 
 two_hosts "$DRIVER" "$DRIVER"
 verbs "two devices" 4 a b "${PROTOCOL[@]}" "${ONE_END[@]}" "${MEMORY[@]}"

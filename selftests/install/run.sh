@@ -21,9 +21,11 @@ source selftests/guest/lib/check.sh
 source selftests/install/machine.sh
 
 RELEASE=$(</etc/stock-kernel)
+# shellcheck disable=SC2034 # the parts read it
+KERNEL_SERIES=$(series_of "$RELEASE")
 CHECK_TIMEOUT=3000
 FULL=''
-parts=(trees staged kselftest)
+parts=(trees choices staged kselftest)
 [[ ${QUICK-} == 1 ]] || parts+=(deb)
 if [[ ${1-} == full ]]; then
 	# shellcheck disable=SC2034 # the parts read it

@@ -37,13 +37,22 @@ one_link() {
 	not grep -q 'installing hello' "$SCRATCH/ci"
 }
 
-bad_requests() {
-	refused "hosts is 0, 1 or 2" ci --hosts 3 true
-	refused "no folder" ci --dir absent true
-	refused "not the name of a Debian package" ci --packages --purge true
+program_on_the_provider() {
+	cat >"$PROJECT/direct.c" <<-'EOT'
+		#include <infiniband/roxidedv.h>
+		int main(void) { return !roxidedv_is_supported(ibv_get_device_list(NULL)[0]); }
+	EOT
+	ci --build 'cc -o direct direct.c -lroxide -libverbs' ./direct
+}
+
+settings_take_effect() {
+	cp selftests/install/settings.sh "$PROJECT"
+	ci --hosts 3 --driver rxe --mtu 9000 --cpus 1 --memory 1G --results 'my results' bash settings.sh
+	equal "$(<"$PROJECT/my results/settings")" 'a b c; rxe; 4096; 1 CPU; 1 GiB'
 }
 
 mkdir "$PROJECT"
 check "ci.sh gives a pair of hosts, packages and a build, and returns the status" pair_and_status
 check "make vm gives one link, and does not install the packages again" one_link
-check "ci.sh refuses bad requests" bad_requests
+check "a program on -lroxide builds and starts" program_on_the_provider
+check "the driver, hosts, MTU, CPUs, memory and folder of results can be chosen" settings_take_effect

@@ -19,15 +19,39 @@ sentence() {
 }
 
 unsuitable_trees() {
+	local release
+
 	sentence 'not a configured and prepared kernel tree'
 	copy_headers
 	sentence 'was built with rustc' RUSTC=true
 	sed -i /^CONFIG_INFINIBAND_ON_DEMAND_PAGING=/d "$TREE/.config"
 	sentence 'without CONFIG_INFINIBAND_ON_DEMAND_PAGING'
-	sed -i /^CONFIG_RUST=/d "$TREE/.config"
-	sentence 'without CONFIG_RUST'
-	echo 6.12.0 >"$TREE/include/config/kernel.release"
-	sentence 'is Linux 6.12.0'
+	sed -i -e /^CONFIG_RUST=/d -e /^CONFIG_IPV6=/d "$TREE/.config"
+	sentence 'without CONFIG_RUST, CONFIG_INFINIBAND_ON_DEMAND_PAGING, CONFIG_IPV6'
+	for release in 6.12.0 7.1.9; do
+		echo $release >"$TREE/include/config/kernel.release"
+		sentence "is Linux $release"
+	done
+}
+
+later_series_is_tried() {
+	local release
+
+	copy_headers
+	mkdir "$TREE/rust"
+	touch "$TREE/rust/libkernel.rmeta"
+	printf 'modules:\n\t@echo tried; false\n' >"$TREE/Makefile"
+	for release in 7.10.1 8.0.0-rc1; do
+		echo $release >"$TREE/include/config/kernel.release"
+		refused "tried.*does not build for ${release%.*}: .*porting.md" make KDIR="$TREE" BUILD="$SCRATCH/build"
+	done
+}
+
+unbootable_trees() {
+	copy_headers
+	sentence 'has no kernel to boot' vm
+	sed -i -e /^CONFIG_9P_FS=/d -e /^CONFIG_VETH=/d "$TREE/.config"
+	sentence 'without CONFIG_9P_FS, CONFIG_VETH' vm
 }
 
 missing_sources() {
@@ -51,5 +75,7 @@ other_source() {
 }
 
 check "an unsuitable tree is refused in one sentence" unsuitable_trees
+check "a series that is not known is tried" later_series_is_tried
+check "a tree that a guest cannot boot is refused, with each option that it lacks" unbootable_trees
 check "what the metadata needs and lacks is named" missing_sources
 check "the source of another version is refused" other_source

@@ -186,7 +186,7 @@ TEST(opened_read_only_is_refused_the_right_to_write)
 	mr = MADE(ibv_reg_dmabuf_mr(b->pd, 0, PAGE, 0, request.fd, IBV_ACCESS_REMOTE_READ));
 	connect_ends(a, b);
 	complete(a, IBV_WR_RDMA_READ, .remote = NULL, .rkey = mr->rkey, .length = PAGE);
-	expect_bytes(a, 0, (uint8_t[PAGE]){}, PAGE);
+	expect_bytes(a, 0, (uint8_t[BUFFER]){}, PAGE);
 }
 
 /* Needs the module stamping_nic. */

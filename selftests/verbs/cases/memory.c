@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Regions over other kinds of memory: paged on demand, huge, or renumbered. */
+#include <linux/mman.h>
+
 #include "fixture.h"
 
 #define HUGE_PAGE (2 << 20)
@@ -127,10 +129,10 @@ TEST(pinned_region_keeps_its_pages_when_the_mapping_changes)
 TEST(region_may_straddle_huge_pages)
 {
 	uint8_t *pages = mmap(NULL, 2 * HUGE_PAGE, PROT_READ | PROT_WRITE,
-			      MAP_PRIVATE | MAP_ANONYMOUS | MAP_HUGETLB, -1, 0);
+			      MAP_PRIVATE | MAP_ANONYMOUS | MAP_HUGETLB | MAP_HUGE_2MB, -1, 0);
 
 	if (pages == MAP_FAILED)
-		skip("two huge pages must be reserved in vm.nr_hugepages");
+		skip("two huge pages of 2 MiB must be reserved");
 	use_buffer(b, pages + HUGE_PAGE - SLOT - 1000, FULL_ACCESS);
 	connect_ends(a, b);
 	transfer_each_way(a);

@@ -16,7 +16,7 @@
 #include "harness.h"
 
 #define PORT 1
-#define PAGE 4096
+#define PAGE ((long)getpagesize())
 #define BUFFER (128 * 1024)
 /* A message of one packet, and one of several at any MTU. Both need padding. */
 #define SMALL 61
