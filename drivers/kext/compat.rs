@@ -5,8 +5,9 @@
 
 use crate::bindings;
 use core::borrow::Borrow;
+use kernel::ffi::c_void;
 use kernel::module_param::ModuleParamAccess;
-use kernel::prelude::*;
+use kernel::ThisModule;
 
 mod errno;
 #[cfg(not(KERNEL_HAS_SpinLockIrq))]
