@@ -44,7 +44,8 @@ make_initramfs() {
 	# Their names give the order of loading.
 	modprobe --dirname "$ROOT" --set-version "$RELEASE" --show-depends --all "${BOOT_MODULES[@]}" |
 		awk '$1 == "insmod" && !seen[$2]++ { print $2 }' | while read -r module; do
-		xzcat --force "$module" >"$folder/modules/$((++number)).ko"
+		((++number))
+		xzcat --force "$module" >"$folder/modules/$number.ko"
 	done
 	(cd "$folder" && find . | cpio --create --format=newc --quiet) >"$SCRATCH/initrd"
 }

@@ -40,7 +40,7 @@ printf '%q ' "$HOSTS" "$DRIVER" "$MTU" "${COMMAND[@]}" >"$job/arguments"
 qemu=(qemu-system-x86_64 -machine q35 -smp "$CPUS" -m "$MEMORY" -nodefaults -display none -no-reboot
 	-kernel "$job/kernel" -initrd "$job/initrd" -serial "file:$job/kernel.log"
 	-drive "if=virtio,format=raw,readonly=on,offset=${places[2]% *},file.filename=${IMAGE//,/,,},file.locking=off"
-	-chardev 'stdio,id=output,signal=on' -device 'virtio-serial-pci,max_ports=2'
+	-chardev 'file,id=output,path=/dev/stdout' -device 'virtio-serial-pci,max_ports=2'
 	-device 'virtserialport,chardev=output,nr=1')
 share job "$job" off
 share share "$DIR" on

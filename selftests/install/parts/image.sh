@@ -30,13 +30,14 @@ needs_only_qemu() {
 }
 
 failures_are_noticed() {
-	refused 'the kernel reported a bug' action '--hosts 0' 'echo c >/proc/sysrq-trigger'
+	refused 'sysrq triggered.*the kernel reported a bug' action '--hosts 0' 'echo c >/proc/sysrq-trigger'
 	TIMEOUT=2 refused 'TIMEOUT=2' action '--hosts 0' 'sleep 1000'
 	head -c 2M "$SCRATCH"/images/*.img >"$SCRATCH/cut.img"
 	refused 'is not whole' bash "$SCRATCH/cut.img" true
 }
 
 mkdir "$PROJECT"
+export TIMEOUT=150
 check "the action makes the image once, runs a script, and returns its status" made_once
 check "the image needs no privilege, and takes the options of ci.sh" needs_only_qemu
 check "a crash, a hang and half an image are failures" failures_are_noticed
