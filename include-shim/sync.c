@@ -37,11 +37,8 @@ bool shim_fatal_signal_pending(void) { return fatal_signal_pending(current); }
 
 void shim_rwlock_init(rwlock_t *lock, const char *name, void *key)
 {
-#ifdef CONFIG_DEBUG_SPINLOCK
-	__rwlock_init(lock, name, key);
-#else
 	rwlock_init(lock);
-#endif
+	lockdep_set_class_and_name(lock, key, name);
 }
 
 void shim_read_lock(rwlock_t *lock) { read_lock(lock); }

@@ -25,7 +25,7 @@ try() {
 	case $1 in
 	7.2) suites "$CORE nvme" SERIES=7.2 ;;
 	rt | cloud) suites "$CORE nvme" KERNEL="$1" ;;
-	rt-debug) suites 'debug verbs nvme timestamps' KERNEL=rt-debug ;;
+	rt-debug) suites 'abstractions pingpong verbs faults teardown timestamps nvme' KERNEL=rt-debug ;;
 	own)
 		# Inside the root, which is the host that has this tree's compiler.
 		$ENTER virtme-config/kernel.sh rt-debug

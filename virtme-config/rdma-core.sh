@@ -17,7 +17,8 @@ fetch() {
 	local version
 
 	rm -rf "$FOLDER"
-	use_archive "$CACHE/apt/rdma-core-$RELEASE" "deb-src $MIRROR "{trixie,testing,unstable}" main"
+	# The release is fixed and its signature is checked, so a mirror that lags will do.
+	use_archive "$CACHE/apt/rdma-core-$RELEASE" "deb-src [check-valid-until=no] $MIRROR "{trixie,testing,unstable}" main"
 	version=$(apt-cache showsrc --only-source rdma-core | sed -n "s/^Version: \($RELEASE\..*\)/\1/p" | sort -V | tail -n 1)
 	if [[ $version ]]; then
 		"$CHECKOUT/packaging/rdma-core-source.sh" "$FOLDER" "$version"

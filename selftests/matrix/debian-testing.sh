@@ -21,8 +21,9 @@ inside() {
 rm -rf --one-file-system "$ROOT" "$WORK"
 mkdir -p "$WORK"
 tar -C "$CHECKOUT" --exclude=./{.git,build,target} -c . | tar -C "$WORK" -x
+# The root is thrown away, so a mirror that lags will do.
 mmdebstrap --mode=root --variant=apt --skip=setup/mknod --dpkgopt=force-unsafe-io --include=ca-certificates \
-	testing "$ROOT" "deb $MIRROR testing main" "deb-src $MIRROR testing main"
+	testing "$ROOT" {deb,deb-src}" [check-valid-until=no] $MIRROR testing main"
 inside apt-get update
 release=$(inside apt-cache depends linux-headers-amd64 | sed -n 's/.*Depends: linux-headers-//p')
 inside apt-get install -y --no-install-recommends make dpkg-dev cargo bindgen python3 libibverbs-dev \

@@ -30,7 +30,7 @@ pub enum Outcome {
 
 /// What deals with an endpoint's completions.
 pub trait Handler: Send + Sync + 'static {
-    /// Called in softirq for each completion, one at a time and in order.
+    /// Called with bottom halves off for each completion, one at a time and in order.
     fn complete(&self, queues: &Queues, outcome: Outcome, bh: &Bh);
 }
 
@@ -143,7 +143,12 @@ impl<H: Handler> Endpoint<H> {
         // SAFETY: The device is valid, and its number of vectors never changes.
         let vector = c_int::from(vector) % unsafe { (*raw).num_comp_vectors }.max(1);
         // A device may round each queue up to twice its size, and the CQ must hold both.
-        let (entries, context) = (4 * depth as c_int, bindings::IB_POLL_SOFTIRQ);
+        let entries = 4 * depth as c_int;
+        // Under PREEMPT_RT two tasks can be in `irq_poll_softirq` on one CPU, and corrupt its list.
+        let context = match cfg!(CONFIG_PREEMPT_RT) {
+            true => bindings::IB_POLL_WORKQUEUE,
+            false => bindings::IB_POLL_SOFTIRQ,
+        };
         // SAFETY: The device is valid, and the caller's name is static.
         this.pd = from_err_ptr(unsafe { bindings::__ib_alloc_pd(raw, 0, caller) })?;
         // SAFETY: The device is valid and has that vector. The handler needs no context.
@@ -227,7 +232,7 @@ impl<H: Handler> Endpoint<H> {
 
     /// # Safety
     ///
-    /// Only ib_core may call this, as it polls the CQ of an `Endpoint<H>` in softirq.
+    /// Only ib_core may call this, as it polls the CQ of an `Endpoint<H>`.
     unsafe extern "C" fn done(_: *mut ib_cq, wc: *mut bindings::ib_wc) {
         // SAFETY: ib_core lends the completion to the call.
         let wc = unsafe { &*wc };
@@ -236,8 +241,6 @@ impl<H: Handler> Endpoint<H> {
         let cqe = unsafe { wc.__bindgen_anon_1.wr_cqe };
         // SAFETY: The `ib_cqe` starts a `Shared`, which outlives the CQ.
         let shared = unsafe { &*cqe.cast::<Shared<H>>() };
-        // SAFETY: The CQ is polled with `IB_POLL_SOFTIRQ`, and the value does not outlive the call.
-        let bh = unsafe { Bh::assume() };
         let outcome = match (status, opcode) {
             (bindings::IB_WC_SUCCESS, bindings::IB_WC_RECV) => {
                 Outcome::Received(shared.queues.buffer.take())
@@ -246,7 +249,7 @@ impl<H: Handler> Endpoint<H> {
             _ => Outcome::Failed(WcStatus(status)),
         };
         if !shared.closing.load(Acquire) {
-            shared.handler.complete(&shared.queues, outcome, &bh);
+            shared.handler.complete(&shared.queues, outcome, &Bh::disable());
         }
     }
 }
