@@ -69,7 +69,8 @@ if [[ $PROVIDER == roxide ]]; then
 	mount --bind "$scratch/rxe.driver" "$drivers"
 	virtme+=(--kopt PROVIDER=roxide)
 fi
-[[ $FLAVOUR ]] || virtme+=(--kopt kunit.enable=1 --kopt kunit.autorun=1)
+# One of the kernel's own tests warns under PREEMPT_RT.
+[[ $FLAVOUR ]] || virtme+=(--kopt kunit.enable=1 --kopt kunit.autorun=1 --kopt 'kunit.filter_glob=roxide_*.*')
 [[ $NICS != 1 ]] || virtme+=(--net loop)
 if [[ $COUNTED == 1 ]]; then
 	CPUS=1

@@ -3,8 +3,9 @@
 """run.py LABEL TESTS MUST_PASS [OPTION...]: runs rdma-core's tests and prints KTAP.
 
 TESTS is their folder, LABEL goes before their names, and the options are theirs. A
-test named in MUST_PASS fails if it is skipped or missing. Each test gets a process
-of its own, because pyverbs crashes when one process runs them all.
+test named in MUST_PASS fails if it is skipped or missing; one that has been renamed is
+written OLD|NEW. Each test gets a process of its own, because pyverbs crashes when one
+process runs them all.
 """
 
 import importlib
@@ -82,7 +83,11 @@ def main() -> int:
     label = sys.argv[1]
     folder, listing = map(Path, sys.argv[2:4])
     tests = load(folder)
-    must_pass = set(re.findall(r"^[^#\s]+", listing.read_text(), re.MULTILINE))
+    lines = re.findall(r"^[^#\s]+", listing.read_text(), re.MULTILINE)
+    must_pass = {
+        next((name for name in line.split("|") if name in tests), line)
+        for line in lines
+    }
     chosen = re.compile(os.environ.get("ONLY", "."))
     names = [n for n in sorted(tests.keys() | must_pass) if chosen.search(label + n)]
 

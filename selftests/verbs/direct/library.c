@@ -8,14 +8,17 @@
 /* If set, the version of the extension that the provider asks the module for. */
 static uint32_t forged_version;
 
-/* Stands before libibverbs' own. The version is the last word of the command. */
-int ibv_cmd_get_context(void *context, uint32_t *command, size_t size, void *response, size_t room)
+/*
+ * Stands before libibverbs' own, which has two more arguments, or three from rdma-core 57.
+ * The version is the last word of the command.
+ */
+int ibv_cmd_get_context(void *context, uint32_t *command, size_t size, long a, long b, long c)
 {
 	typeof(ibv_cmd_get_context) *real = dlsym(RTLD_NEXT, __func__);
 
 	if (forged_version)
 		command[size / sizeof(*command) - 1] = forged_version;
-	return real(context, command, size, response, room);
+	return real(context, command, size, a, b, c);
 }
 
 TEST(version_that_the_module_lacks_is_refused_and_explained)
