@@ -29,7 +29,7 @@ try() {
 	own)
 		# Inside the root, which is the host that has this tree's compiler.
 		$ENTER virtme-config/kernel.sh rt-debug
-		$ENTER make test KDIR=/cache/rt-debug TESTS=provider QUICK=1 LOG_FOLDER=own
+		$ENTER make test KDIR=/cache/rt-debug TESTS='pingpong faults teardown nvme' QUICK=1 LOG_FOLDER=own
 		;;
 	newest-rust) $ENTER --packages "$(echo {cargo,rustc,rustfmt,rust-src,rust-clippy,libstd-rust-dev}/trixie-backports)" \
 		selftests/matrix/newest-rust.sh ;;

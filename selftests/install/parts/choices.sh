@@ -38,9 +38,9 @@ bad_options() {
 series_among() (
 	# shellcheck source=virtme-config/archive.sh
 	source virtme-config/archive.sh
-	offered=("$@")
+	in_archive=("$@")
 	# shellcheck disable=SC2317 # default_series calls it
-	apt-cache() { printf 'linux-source-%s\n' "${offered[@]}"; }
+	apt-cache() { printf 'linux-source-%s\n' "${in_archive[@]}"; }
 	default_series
 )
 
