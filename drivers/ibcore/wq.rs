@@ -15,6 +15,7 @@ mod work_request;
 mod wr_list;
 mod wr_queue;
 
+pub(crate) use kernel_cq::safe_poll_context;
 pub(crate) use kernel_cq::QpAddress;
 pub use kernel_cq::{Completion, KernelCq, Overflow};
 pub(crate) use kernel_qp::KernelQp;

@@ -39,9 +39,11 @@ extern "C" {
 }
 
 /// The module that this copy of the crate is linked into.
-// SAFETY: The linker gives that name to the module's own `struct module`.
-pub const THIS_MODULE: &ThisModule =
-    &unsafe { ThisModule::from_ptr((&raw mut __this_module).cast()) };
+pub const THIS_MODULE: &ThisModule = &{
+    let module = (&raw mut __this_module).cast();
+    // SAFETY: The linker gives that name to the module's own `struct module`.
+    unsafe { ThisModule::from_ptr(module) }
+};
 
 /// The value of a parameter of `module!`, which 7.2 lends and 7.3 copies.
 #[inline]

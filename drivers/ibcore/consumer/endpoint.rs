@@ -144,11 +144,7 @@ impl<H: Handler> Endpoint<H> {
         let vector = c_int::from(vector) % unsafe { (*raw).num_comp_vectors }.max(1);
         // A device may round each queue up to twice its size, and the CQ must hold both.
         let entries = 4 * depth as c_int;
-        // Under PREEMPT_RT two tasks can be in `irq_poll_softirq` on one CPU, and corrupt its list.
-        let context = match cfg!(CONFIG_PREEMPT_RT) {
-            true => bindings::IB_POLL_WORKQUEUE,
-            false => bindings::IB_POLL_SOFTIRQ,
-        };
+        let context = crate::wq::safe_poll_context(bindings::IB_POLL_SOFTIRQ);
         // SAFETY: The device is valid, and the caller's name is static.
         this.pd = from_err_ptr(unsafe { bindings::__ib_alloc_pd(raw, 0, caller) })?;
         // SAFETY: The device is valid and has that vector. The handler needs no context.
@@ -249,7 +245,8 @@ impl<H: Handler> Endpoint<H> {
             _ => Outcome::Failed(WcStatus(status)),
         };
         if !shared.closing.load(Acquire) {
-            shared.handler.complete(&shared.queues, outcome, &Bh::disable());
+            let bh = Bh::disable();
+            shared.handler.complete(&shared.queues, outcome, &bh);
         }
     }
 }

@@ -6,6 +6,7 @@ use super::context::user;
 use super::slot::{check_size, driver, errno, CqData, CqSlot};
 use crate::notifier::{Connection, Object};
 use crate::verbs::{CqInit, Driver, DriverAttrs};
+use crate::wq::safe_poll_context;
 use crate::wq::KernelCq;
 use core::ptr;
 use kernel::prelude::*;
@@ -72,6 +73,11 @@ unsafe extern "C" fn create_cq<D: Driver>(
         let (value, entries) = unsafe { driver::<D>(cq) }.create_cq(init, user)?;
         // SAFETY: The CQ is new, so nothing else uses the field.
         unsafe { (*cq).cqe = entries as c_int };
+        if kernel.is_some() {
+            // SAFETY: The CQ is new, and ib_core acts on the field only once this has returned.
+            let context = unsafe { &mut (*cq).poll_ctx };
+            *context = safe_poll_context(*context);
+        }
         let data = CqData {
             connection,
             value,

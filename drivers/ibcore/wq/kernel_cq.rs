@@ -134,3 +134,12 @@ impl KernelCq {
         self.0.lock().retain(|entry| entry.qp != qp);
     }
 }
+
+/// Where ib_core may poll a CQ whose consumer has asked for `wanted`. Under `PREEMPT_RT` two tasks
+/// can be in `irq_poll_softirq` on one CPU, and corrupt its list, so a workqueue stands in for it.
+pub(crate) fn safe_poll_context(wanted: bindings::ib_poll_context) -> bindings::ib_poll_context {
+    match wanted {
+        bindings::IB_POLL_SOFTIRQ if cfg!(CONFIG_PREEMPT_RT) => bindings::IB_POLL_WORKQUEUE,
+        _ => wanted,
+    }
+}
