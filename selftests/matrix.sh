@@ -25,11 +25,12 @@ try() {
 	case $1 in
 	7.2) suites "$CORE nvme" SERIES=7.2 ;;
 	rt | cloud) suites "$CORE nvme" KERNEL="$1" ;;
-	rt-debug) suites 'abstractions pingpong verbs faults teardown timestamps nvme' KERNEL=rt-debug ;;
+	# With lockdep, nvme meets a report of nvmet-rdma's own: see Documentation/testing.md.
+	rt-debug) suites 'abstractions verbs timestamps' KERNEL=rt-debug ;;
 	own)
 		# Inside the root, which is the host that has this tree's compiler.
 		$ENTER virtme-config/kernel.sh rt-debug
-		$ENTER make test KDIR=/cache/rt-debug TESTS='pingpong faults teardown nvme' QUICK=1 LOG_FOLDER=own
+		$ENTER make test KDIR=/cache/rt-debug TESTS='pingpong faults teardown' QUICK=1 LOG_FOLDER=own
 		;;
 	newest-rust) $ENTER --packages "$(echo {cargo,rustc,rustfmt,rust-src,rust-clippy,libstd-rust-dev}/trixie-backports)" \
 		selftests/matrix/newest-rust.sh ;;

@@ -2,6 +2,7 @@
 # shellcheck shell=bash
 # What Debian's archive has on offer. Sourced inside the root.
 
+# shellcheck disable=SC2034 # used by the scripts that source this file
 read -r _ MIRROR _ </etc/apt/sources.list
 
 # use_archive FOLDER LINE...: from here on apt knows only these sources, and keeps its

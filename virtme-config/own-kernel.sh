@@ -25,7 +25,7 @@ echo "roxide: building the module for Linux $release" >&2
 identity=$(realpath "$tree" | digest - "$tree"/{arch/x86/boot/bzImage,modules.order})
 identity+=$(find "$tree/" -name '*.ko' -printf '%T@\n' | digest -)
 [[ ! -f $output/boot/identity || $(<"$output/boot/identity") != "$identity" ]] || exit 0
-rm -rf "$output/boot"
+rm -rf "${output:?}/boot"
 make -s -C "$tree" "$@" INSTALL_MOD_PATH="$output/boot/usr" INSTALL_MOD_STRIP=1 DEPMOD=true modules_install >&2
 cp "$tree/arch/x86/boot/bzImage" "$output/boot/usr/lib/modules/$release/vmlinuz.unsigned"
 echo "$identity" >"$output/boot/identity"

@@ -28,7 +28,8 @@ in_container() {
 says() {
 	local text
 
-	! text=$("${@:2}" 2>&1) && [[ $text =~ $1 ]] || fail "${*:2} did not fail with '$1': $text"
+	! text=$("${@:2}" 2>&1) || fail "${*:2} succeeded"
+	[[ $text =~ $1 ]] || fail "${*:2} failed without '$1': $text"
 }
 
 mkdir "$WORK"/{roxide,etc,work}

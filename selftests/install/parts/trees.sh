@@ -19,7 +19,7 @@ sentence() {
 }
 
 unsuitable_trees() {
-	local release
+	local version
 
 	sentence 'not a configured and prepared kernel tree'
 	copy_headers
@@ -28,22 +28,22 @@ unsuitable_trees() {
 	sentence 'without CONFIG_INFINIBAND_ON_DEMAND_PAGING'
 	sed -i -e /^CONFIG_RUST=/d -e /^CONFIG_IPV6=/d "$TREE/.config"
 	sentence 'without CONFIG_RUST, CONFIG_INFINIBAND_ON_DEMAND_PAGING, CONFIG_IPV6'
-	for release in 6.12.0 7.1.9; do
-		echo $release >"$TREE/include/config/kernel.release"
-		sentence "is Linux $release"
+	for version in 6.12.0 7.1.9; do
+		echo $version >"$TREE/include/config/kernel.release"
+		sentence "is Linux $version"
 	done
 }
 
 later_series_is_tried() {
-	local release
+	local version
 
 	copy_headers
 	mkdir "$TREE/rust"
 	touch "$TREE/rust/libkernel.rmeta"
 	printf 'modules:\n\t@echo tried; false\n' >"$TREE/Makefile"
-	for release in 7.10.1 8.0.0-rc1; do
-		echo $release >"$TREE/include/config/kernel.release"
-		refused "tried.*does not build for ${release%.*}: .*porting.md" make KDIR="$TREE" BUILD="$SCRATCH/build"
+	for version in 7.10.1 8.0.0-rc1; do
+		echo $version >"$TREE/include/config/kernel.release"
+		refused "tried.*does not build for ${version%.*}: .*porting.md" make KDIR="$TREE" BUILD="$SCRATCH/build"
 	done
 }
 
