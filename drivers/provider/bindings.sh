@@ -18,8 +18,8 @@ fi
 # The headers, arranged as rdma-core's own build would.
 include=$(mktemp -d)
 trap 'rm -rf "$include"' EXIT
-mkdir "$include/kernel-abi"
-ln -s "$source/libibverbs" "$include/infiniband"
+mkdir "$include"/{infiniband,kernel-abi}
+ln -s "$source"/{libibverbs/*.h,kernel-headers/rdma/ib_user_ioctl_verbs.h} "$include/infiniband"
 ln -s "$source/kernel-headers/rdma" "$source/ccan" "$source/util" "$include"
 python3 "$source/buildlib/make_abi_structs.py" "$include"/{rdma,kernel-abi}/ib_user_verbs.h
 : >"$include/config.h"
