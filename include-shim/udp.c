@@ -56,6 +56,12 @@ u16 shim_skb_alloc_cpu(const struct sk_buff *skb)
 	return skb->alloc_cpu;
 }
 
+/* It is an inline in a kernel with no tracepoints. */
+void shim_consume_skb(struct sk_buff *skb)
+{
+	consume_skb(skb);
+}
+
 void shim_skb_get(struct sk_buff *skb)
 {
 	skb_get(skb);

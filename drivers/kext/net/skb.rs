@@ -65,7 +65,7 @@ impl Drop for SkbRef {
             unsafe { bindings::napi_consume_skb(self.0.as_ptr(), 1) };
         } else {
             // SAFETY: This owns a count.
-            unsafe { bindings::consume_skb(self.0.as_ptr()) };
+            unsafe { bindings::shim_consume_skb(self.0.as_ptr()) };
         }
     }
 }
