@@ -4,6 +4,8 @@
 
 #![allow(dead_code, nonstandard_style, unsafe_op_in_unsafe_fn)]
 #![allow(clippy::all, clippy::restriction)]
+// An older compiler does not know the second.
+#![allow(unknown_lints, unnecessary_transmutes)]
 
 include!(env!("RDMA_CORE_BINDINGS"));
 
