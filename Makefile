@@ -47,7 +47,7 @@ ifdef SCRIPT
 ifdef HOSTS
 	@script=$$(realpath '$(SCRIPT)') && \
 		$(machine) virtme-config/ci.sh --dir "$${script%/*}/" --packages '$(PACKAGES)' --hosts '$(HOSTS)' \
-		--driver '$(or $(DRIVER),roxide)' --mtu '$(or $(MTU),1500)' bash "/mnt/share/$${script##*/}"
+		$(if $(DRIVER),--driver '$(DRIVER)') $(if $(MTU),--mtu '$(MTU)') bash "/mnt/share/$${script##*/}"
 else
 	@script=$$(realpath '$(SCRIPT)') && \
 		$(enter) --share "$${script%/*}/" --packages '$(PACKAGES)' $(guest) "/mnt/share/$${script##*/}"

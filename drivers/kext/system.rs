@@ -63,6 +63,13 @@ pub fn in_irq_or_irqs_off() -> bool {
     unsafe { bindings::shim_in_irq_or_irqs_off() }
 }
 
+/// Whether this is a bottom half, or bottom halves are off.
+#[inline]
+pub(crate) fn in_softirq() -> bool {
+    // SAFETY: It only reads the current task, or this CPU's preemption count.
+    unsafe { bindings::shim_in_softirq() }
+}
+
 /// The CPU that this runs on. A caller that can be preempted may have moved on already.
 #[inline]
 pub fn current_cpu() -> u32 {

@@ -8,10 +8,10 @@
 use super::pools::Pools;
 use crate::bindings::{self, sk_buff, skb_shared_info};
 use crate::sync::Bh;
+use crate::system::{current_cpu, in_irq_or_irqs_off, in_softirq};
 use core::mem::ManuallyDrop;
 use core::ptr::{self, NonNull};
 use core::slice;
-use kernel::cpu::CpuId;
 use kernel::error::{from_err_ptr, to_result};
 use kernel::prelude::*;
 
@@ -50,11 +50,11 @@ impl SkbRef {
     /// the buffer's page from its pool.
     #[inline]
     fn is_recyclable(&self) -> bool {
+        if !in_softirq() || in_irq_or_irqs_off() {
+            return false;
+        }
         // SAFETY: This holds a reference to the buffer, and `alloc_cpu` is never changed.
-        let alloc_cpu = unsafe { bindings::shim_skb_alloc_cpu(self.0.as_ptr()) };
-        // SAFETY: It only reads this CPU's preemption count.
-        let in_softirq = unsafe { bindings::shim_in_softirq() };
-        in_softirq && !in_irq_or_irqs_off() && u32::from(alloc_cpu) == CpuId::current().as_u32()
+        u32::from(unsafe { bindings::shim_skb_alloc_cpu(self.0.as_ptr()) }) == current_cpu()
     }
 }
 
@@ -68,12 +68,6 @@ impl Drop for SkbRef {
             unsafe { bindings::shim_consume_skb(self.0.as_ptr()) };
         }
     }
-}
-
-#[inline]
-fn in_irq_or_irqs_off() -> bool {
-    // SAFETY: It only reads this CPU's state.
-    unsafe { bindings::shim_in_irq_or_irqs_off() }
 }
 
 /// The only reference to an `sk_buff`. Clones may still share its data, but only to read it.

@@ -73,9 +73,7 @@ fn may_hold_rt_lock() -> bool {
     let is_preemptible = unsafe { bindings::shim_preemptible() };
     // SAFETY: It only reads the current task.
     let rcu_depth = unsafe { bindings::shim_rcu_preempt_depth() };
-    // SAFETY: It only reads the current task, or this CPU's preemption count.
-    let in_softirq = unsafe { bindings::shim_in_softirq() };
-    !is_preemptible || rcu_depth != 0 && !in_softirq
+    !is_preemptible || rcu_depth != 0 && !system::in_softirq()
 }
 
 /// Keeps bottom halves off. Those that were raised meanwhile run when it is dropped.
