@@ -28,7 +28,7 @@ inside apt-get update
 release=$(inside apt-cache depends linux-headers-amd64 | sed -n 's/.*Depends: linux-headers-//p')
 inside apt-get install -y --no-install-recommends make dpkg-dev cargo bindgen python3 libibverbs-dev \
 	linux-{headers,binary,modules}-"$release" "linux-source-$(series_of "$release")" \
-	busybox-static ibverbs-utils rdmacm-utils
+	busybox-static ibverbs-utils mount rdmacm-utils
 inside make deb
 inside sh -c 'apt-get install -y --no-install-recommends ./build/deb/roxide-*.deb'
 inside sh -c 'rustc --version; bindgen --version; dpkg-query --show libibverbs1'
