@@ -37,6 +37,15 @@ download() {
 	rm -rf "$downloads"
 }
 
+# add_modules RELEASE FOLDER MAKE-ARGUMENT...: builds what Debian leaves out of a folder of the source.
+add_modules() {
+	local copy=$TREE/${2//\//-}
+
+	cp -r "$SOURCE/$2" "$copy"
+	make -C "$TREE" -j"$(nproc)" M="$copy" "${TOOLS[@]}" "${@:3}" modules
+	install -D -t "$MODULES/$1/updates" "$copy"/*.ko
+}
+
 prepare_debians() {
 	local release
 
@@ -46,12 +55,13 @@ prepare_debians() {
 	# Debian's headers lack the `kernel` crate's metadata.
 	KSOURCE=$SOURCE "$CHECKOUT/packaging/rust-metadata.sh" "${MODULES%/lib/modules}/src/linux-headers-$release" \
 		"$TREE" "${TOOLS[@]}"
-	[[ $TARGET == stock ]] || return 0
-
-	# Debian leaves out siw, which the benchmarks compare against.
-	cp -r "$SOURCE/drivers/infiniband/sw/siw" "$TREE/siw"
-	make -C "$TREE" -j"$(nproc)" M="$TREE/siw" CONFIG_RDMA_SIW=m modules
-	install -D -t "$MODULES/$release/updates" "$TREE/siw/siw.ko"
+	# The benchmarks compare against siw. A guest has its root by 9p, and rxe as a peer.
+	[[ $TARGET != stock ]] || add_modules "$release" drivers/infiniband/sw/siw CONFIG_RDMA_SIW=m
+	if [[ $KERNEL == cloud ]]; then
+		add_modules "$release" net/9p CONFIG_NET_9P{,_VIRTIO}=m
+		add_modules "$release" fs/9p CONFIG_9P_FS=m KBUILD_EXTRA_SYMBOLS="$TREE/net-9p/Module.symvers"
+		add_modules "$release" drivers/infiniband/sw/rxe CONFIG_RDMA_RXE=m
+	fi
 }
 
 build() {
