@@ -20,6 +20,21 @@ pub enum State {
     Error = 6,
 }
 
+impl State {
+    /// What follows `IBV_QPS_` in its name.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Reset => "RESET",
+            Self::Init => "INIT",
+            Self::ReadyToReceive => "RTR",
+            Self::ReadyToSend => "RTS",
+            Self::SendDrain => "SQD",
+            Self::SendError => "SQE",
+            Self::Error => "ERR",
+        }
+    }
+}
+
 /// The settings of a QP, encoded as in the specification.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Attributes {

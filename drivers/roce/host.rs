@@ -5,12 +5,14 @@
 //! The host calls the QP, and the QP calls back through these traits before that call returns. In
 //! the driver that is under the QP's lock with bottom halves off, so no method may sleep.
 
+mod diagnosis;
 mod memory;
 mod observer;
 mod transmit;
 
 pub use crate::gso::{GsoBatch, GsoLimits};
 pub use crate::wqe::{Queues, WqeState};
+pub use diagnosis::{Diagnosis, Trigger};
 pub use memory::{Fault, Memory};
 pub use observer::{Event, Observer, Stat};
 pub use transmit::{Pushed, TxError, Wire};

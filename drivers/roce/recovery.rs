@@ -6,4 +6,5 @@ mod go_back_n;
 mod probe;
 mod rnr;
 
-pub(crate) use go_back_n::{Expired, GoBackN};
+pub(crate) use go_back_n::{Expired, GoBackN, RNR_RETRY_FOR_EVER};
+pub(crate) use rnr::is_long_wait;

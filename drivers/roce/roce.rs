@@ -80,7 +80,7 @@ pub mod wire {
 
 pub use attributes::{Attributes, State};
 pub use host::{Event, Fault, Memory, Observer, Queues, Stat, TxError};
-pub use transport::{Progress, Qp, Reply, Stalled};
+pub use transport::{Progress, Qp, Reply, SendStatus, Stalled};
 pub use units::{Access, Instant, Key, Mtu, Psn, Qpn, MAX_MESSAGE};
 pub use wire::Data;
 pub use wqe::{Operation, Received, Request, Status};

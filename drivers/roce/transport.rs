@@ -19,3 +19,4 @@ mod send_state;
 pub use context::{Progress, Stalled};
 pub use qp::Qp;
 pub use replies::Reply;
+pub use send_state::SendStatus;

@@ -181,6 +181,7 @@ impl Access {
     pub const ZERO_BASED: Self = Self(1 << 5);
     pub const ON_DEMAND: Self = Self(1 << 6);
     pub const FLUSH_GLOBAL: Self = Self(1 << 8);
+    pub const RELAXED_ORDERING: Self = Self(1 << 20);
 
     /// Whether the set has every right in `wanted`.
     #[inline]
@@ -192,6 +193,18 @@ impl Access {
     #[inline]
     pub const fn writes(self) -> bool {
         self.0 & (Self::LOCAL_WRITE.0 | Self::REMOTE_WRITE.0 | Self::REMOTE_ATOMIC.0) != 0
+    }
+
+    /// The name of a right that an operation needs.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::LOCAL_WRITE => "IBV_ACCESS_LOCAL_WRITE",
+            Self::REMOTE_WRITE => "IBV_ACCESS_REMOTE_WRITE",
+            Self::REMOTE_READ => "IBV_ACCESS_REMOTE_READ",
+            Self::REMOTE_ATOMIC => "IBV_ACCESS_REMOTE_ATOMIC",
+            Self::BIND_WINDOW => "IBV_ACCESS_MW_BIND",
+            _ => "the IBV_ACCESS_FLUSH_ flags that were asked for",
+        }
     }
 }
 

@@ -2,6 +2,8 @@
 
 //! What the transport reports to its host.
 
+use super::diagnosis::Diagnosis;
+
 /// An asynchronous event of a QP.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Event {
@@ -50,4 +52,9 @@ pub trait Observer {
 
     /// Counts one occurrence.
     fn note(&mut self, stat: Stat);
+
+    /// Learns which check has failed. This comes before the count, event or completion that follows
+    /// from it. Checks of keys are the host's own, and are not reported.
+    #[inline]
+    fn diagnose(&mut self, _diagnosis: Diagnosis) {}
 }

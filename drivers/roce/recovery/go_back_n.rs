@@ -12,7 +12,7 @@ use crate::wqe::{Status, WqeState, WqeTable};
 /// The shortest wait for an ACK. Below this, the scheduler would cause most timeouts.
 const SHORTEST_TIMEOUT_NS: u64 = 4_000_000;
 
-const RNR_RETRY_FOR_EVER: u8 = 7;
+pub(crate) const RNR_RETRY_FOR_EVER: u8 = 7;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Timer {
@@ -58,6 +58,11 @@ impl GoBackN {
     #[inline]
     pub(crate) fn is_in_rnr_wait(&self) -> bool {
         matches!(self.timer, Timer::Rnr(_))
+    }
+
+    /// The retries, and the RNR retries, that have been used since the last progress.
+    pub(crate) fn retries(&self) -> (u8, u8) {
+        (self.retries, self.rnr_retries)
     }
 
     /// Acts on the time, and returns the timer that has expired, if one has.

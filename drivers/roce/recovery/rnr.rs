@@ -2,6 +2,8 @@
 
 //! The timer field of an RNR NAK.
 
+const LONG_WAIT_NS: u64 = 250_000_000;
+
 /// Returns the wait in nanoseconds that `code` stands for, as the kernel's `enum ib_rnr_timeout`
 /// lists them.
 ///
@@ -14,6 +16,12 @@ pub(super) fn wait_ns(code: u8) -> u64 {
         odd => 3u64.wrapping_shl(odd >> 1) >> 1,
     };
     units.wrapping_mul(10_000)
+}
+
+/// Whether this many RNR NAKs in a row, each with `code`, are more than a program that is only late
+/// with its receives would cause.
+pub(crate) fn is_long_wait(naks: u8, code: u8) -> bool {
+    naks == u8::MAX || wait_ns(code).saturating_mul(naks.into()) >= LONG_WAIT_NS
 }
 
 #[cfg(test)]

@@ -5,7 +5,8 @@
 
 use super::context::{Context, Fatal, Stalled};
 use super::send_state::SendState;
-use crate::host::{Fault, Host, Stat};
+use crate::host::{Diagnosis, Fault, Host, Stat, Trigger};
+use crate::recovery::{is_long_wait, RNR_RETRY_FOR_EVER};
 use crate::units::Psn;
 use crate::wire::{Data, Kind, Packet, Syndrome};
 use crate::wqe::{CompletesOn, Operation, Status, WqeState};
@@ -101,9 +102,15 @@ pub(super) fn complete_unsent<H: Host>(
 pub(super) fn retry<H: Host>(
     send: &mut SendState,
     context: &mut Context<'_, H>,
+    trigger: Trigger,
 ) -> Result<(), Fatal> {
     send.window.on_loss();
-    let retried = (send.recovery).retry(&mut send.table, &context.qp.attributes, context.now);
+    let (attributes, psn) = (&context.qp.attributes, send.table.unacked());
+    let retried = (send.recovery).retry(&mut send.table, attributes, context.now);
+    context.host.diagnose(match retried {
+        Ok(()) => Diagnosis::Retransmission(psn, trigger),
+        Err(_) => Diagnosis::NoAnswer(psn, u32::from(attributes.retry_count).wrapping_add(1)),
+    });
     retried.map_err(|status| {
         context.host.note(Stat::RetryExceeded);
         fail(context, status)
@@ -170,7 +177,10 @@ fn accept_reply<H: Host>(
         {
             Ok(())
         }
-        _ => return Ok(Err(fail(context, Status::BadResponse))),
+        (_, kind) => {
+            (context.host).diagnose(Diagnosis::BadResponse(kind, packet.length()));
+            return Ok(Err(fail(context, Status::BadResponse)));
+        }
     };
     match stored {
         Ok(()) => {
@@ -190,16 +200,26 @@ fn on_rnr_nak<H: Host>(
     context.host.note(Stat::RnrNakReceived);
     let attributes = &context.qp.attributes;
     let waiting = (send.recovery).on_rnr_nak(&mut send.table, attributes, context.now, code);
-    waiting.map_err(|status| {
+    let (limit, (_, naks)) = (attributes.rnr_retry, send.recovery.retries());
+    if let Err(status) = waiting {
+        context.host.diagnose(Diagnosis::RnrRetryExceeded(limit));
         context.host.note(Stat::RnrRetryExceeded);
-        fail(context, status)
-    })
+        return Err(fail(context, status));
+    }
+    (context.host).diagnose(Diagnosis::Retransmission(
+        send.table.unacked(),
+        Trigger::RnrNak,
+    ));
+    if limit == RNR_RETRY_FOR_EVER && is_long_wait(naks, code) {
+        context.host.diagnose(Diagnosis::PeerNotReady);
+    }
+    Ok(())
 }
 
 /// Goes back for a gap, once however many packets reveal it.
 fn on_gap<H: Host>(send: &mut SendState, context: &mut Context<'_, H>) -> Result<(), Fatal> {
     match send.recovery.on_gap() {
-        true => retry(send, context),
+        true => retry(send, context, Trigger::Gap),
         false => Ok(()),
     }
 }

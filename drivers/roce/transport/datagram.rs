@@ -3,7 +3,7 @@
 //! The receive side of a UD QP. Nothing that a sender does can put it in error.
 
 use super::context::{Context, Fatal, Stalled};
-use crate::host::{Fault, Host, Stat};
+use crate::host::{Diagnosis, Fault, Host, Stat};
 use crate::wire::{Data, Packet, GRH_LEN};
 use crate::wqe::{Received, Status};
 
@@ -14,18 +14,23 @@ pub(super) fn receive<H: Host>(
 ) -> Result<Result<(), Fatal>, Stalled> {
     let host = &mut *context.host;
     let header = &packet.header;
-    let length = packet.length().saturating_add(GRH_LEN as u32);
+    let needed = packet.length().saturating_add(GRH_LEN as u32);
 
-    let refusal = if header.qkey != context.qp.attributes.qkey {
-        Some(Stat::BadQkey)
+    let (found, own) = (header.qkey, context.qp.attributes.qkey);
+    let refusal = if found != own {
+        Some((Stat::BadQkey, Diagnosis::WrongQkey { found, own }))
     } else {
         match host.claim_receive() {
-            None => Some(Stat::NoReceive),
-            Some(size) if size < length => Some(Stat::InvalidRequest),
+            None => Some((Stat::NoReceive, Diagnosis::NoReceive)),
+            Some(size) if size < needed => Some((
+                Stat::InvalidRequest,
+                Diagnosis::ReceiveTooShort { size, needed },
+            )),
             Some(_) => None,
         }
     };
-    if let Some(stat) = refusal {
+    if let Some((stat, diagnosis)) = refusal {
+        host.diagnose(diagnosis);
         host.note(stat);
         return Ok(Ok(()));
     }
@@ -37,7 +42,7 @@ pub(super) fn receive<H: Host>(
         Ok(()) => {
             host.complete_receive(&Received {
                 status: Status::Success,
-                length,
+                length: needed,
                 by_write: false,
                 solicited: header.solicited,
                 trailer: header.trailer,

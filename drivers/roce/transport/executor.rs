@@ -6,7 +6,7 @@
 
 use super::context::Context;
 use super::replies::Content;
-use crate::host::{Fault, Host};
+use crate::host::{Diagnosis, Fault, Host};
 use crate::units::{Access, MAX_MESSAGE};
 use crate::wire::{Atomic, ImmOrInv, Kind, Packet, Position, Reth};
 use crate::wqe::{Received, Status};
@@ -57,8 +57,26 @@ impl From<Fault> for Refusal {
     }
 }
 
-fn require(condition: bool) -> Result<(), Refusal> {
-    condition.then_some(()).ok_or(Refusal::Invalid)
+#[cold]
+pub(super) fn invalid(host: &mut impl Host, why: Diagnosis) -> Refusal {
+    host.diagnose(why);
+    Refusal::Invalid
+}
+
+#[inline(always)]
+fn require(
+    host: &mut impl Host,
+    condition: bool,
+    otherwise: impl FnOnce() -> Diagnosis,
+) -> Result<(), Refusal> {
+    (condition.then_some(())).ok_or_else(|| invalid(host, otherwise()))
+}
+
+/// Checks that the QP lets its peer use the `wanted` rights.
+#[inline(always)]
+fn require_access<H: Host>(context: &mut Context<'_, H>, wanted: Access) -> Result<(), Refusal> {
+    let is_allowed = wanted != Access::default() && context.qp.attributes.access.allows(wanted);
+    require(context.host, is_allowed, || Diagnosis::QpAccess(wanted))
 }
 
 impl Message {
@@ -68,11 +86,17 @@ impl Message {
         packet: &Packet<'_>,
     ) -> Result<Outcome, Refusal> {
         let header = &packet.header;
-        let full = context.qp.attributes.mtu.bytes_in(packet.psns());
-        require(match header.position {
+        let mtu = context.qp.attributes.mtu;
+        let full = mtu.bytes_in(packet.psns());
+        let fits = match header.position {
             Position::First | Position::Middle => packet.length() == full,
             Position::Last => (1..=full).contains(&packet.length()),
             Position::Only => packet.length() <= full,
+        };
+        require(context.host, fits, || Diagnosis::PacketLength {
+            position: header.position,
+            length: packet.length().checked_div(packet.psns()).unwrap_or(0),
+            mtu: mtu.bytes(),
         })?;
 
         let next = match (*self, header.kind, header.position.starts()) {
@@ -83,7 +107,10 @@ impl Message {
                 write(context, packet, range, stored)
             }
             (Self::None, _, true) => return reply(context, packet).map(Outcome::Reply),
-            _ => Err(Refusal::Invalid),
+            (_, kind, _) => Err(invalid(
+                context.host,
+                Diagnosis::OpcodeOrder(kind, header.position),
+            )),
         }?;
         *self = if header.position.ends() {
             Self::None
@@ -102,6 +129,10 @@ fn send<H: Host>(
     let size = context.host.claim_receive().ok_or(Refusal::NotReady)?;
     let stored = offset.saturating_add(packet.length());
     if stored > size.min(MAX_MESSAGE) {
+        (context.host).diagnose(Diagnosis::ReceiveTooShort {
+            size,
+            needed: stored,
+        });
         return Err(Refusal::TooLong);
     }
     match context.host.write_receive(offset, packet.data()) {
@@ -127,9 +158,14 @@ fn write<H: Host>(
     let stored = offset.saturating_add(packet.length());
     let has_immediate = header.trailer != ImmOrInv::None;
 
-    require(context.qp.attributes.access.allows(Access::REMOTE_WRITE))?;
-    require(range.length <= MAX_MESSAGE && stored <= range.length)?;
-    require(header.position.ends() == (stored == range.length))?;
+    require_access(context, Access::REMOTE_WRITE)?;
+    let is_consistent = range.length <= MAX_MESSAGE
+        && stored <= range.length
+        && header.position.ends() == (stored == range.length);
+    require(context.host, is_consistent, || Diagnosis::RethLength {
+        declared: range.length,
+        carried: stored,
+    })?;
     if header.position == Position::First {
         // No byte is written unless all of them may be.
         context.host.check_remote(range, Access::REMOTE_WRITE)?;
@@ -165,25 +201,32 @@ fn complete<H: Host>(context: &mut Context<'_, H>, packet: &Packet<'_>, length: 
 /// Carries out a request that has a reply of its own.
 fn reply<H: Host>(context: &mut Context<'_, H>, packet: &Packet<'_>) -> Result<Content, Refusal> {
     let header = &packet.header;
-    let host = &mut *context.host;
-    let enabled = context.qp.attributes.access;
     let Reth {
         address,
         key,
         length,
     } = header.remote;
-    let aligned = address % 8 == 0;
+    let require_aligned =
+        |host: &mut H| require(host, address % 8 == 0, || Diagnosis::Unaligned(address));
+    let wrong_length = || Diagnosis::RethLength {
+        declared: length,
+        carried: packet.length(),
+    };
 
     match header.kind {
         Kind::Read => {
-            require(enabled.allows(Access::REMOTE_READ) && length <= MAX_MESSAGE)?;
+            require_access(context, Access::REMOTE_READ)?;
+            require(context.host, length <= MAX_MESSAGE, wrong_length)?;
             if length != 0 {
-                host.check_remote(header.remote, Access::REMOTE_READ)?;
+                context
+                    .host
+                    .check_remote(header.remote, Access::REMOTE_READ)?;
             }
             Ok(Content::Data(header.remote))
         }
         Kind::CompareSwap | Kind::FetchAdd => {
-            require(enabled.allows(Access::REMOTE_ATOMIC) && aligned)?;
+            require_access(context, Access::REMOTE_ATOMIC)?;
+            require_aligned(context.host)?;
             let atomic = match header.kind {
                 Kind::FetchAdd => Atomic::FetchAdd(header.operand),
                 _ => Atomic::CompareSwap {
@@ -191,24 +234,28 @@ fn reply<H: Host>(context: &mut Context<'_, H>, packet: &Packet<'_>) -> Result<C
                     swap: header.operand,
                 },
             };
-            Ok(Content::Original(host.atomic_remote(key, address, atomic)?))
+            Ok(Content::Original(
+                context.host.atomic_remote(key, address, atomic)?,
+            ))
         }
         Kind::AtomicWrite => {
-            require(enabled.allows(Access::REMOTE_WRITE) && aligned && length == 8)?;
-            let data = packet.payload.try_into().map_err(|_| Refusal::Invalid)?;
-            host.store_remote(key, address, data)?;
+            require_access(context, Access::REMOTE_WRITE)?;
+            require_aligned(context.host)?;
+            let data = packet.payload.try_into().ok().filter(|_| length == 8);
+            let data = data.ok_or_else(|| invalid(context.host, wrong_length()))?;
+            context.host.store_remote(key, address, data)?;
             Ok(Content::default())
         }
         Kind::Flush => {
             let rights = header.flush.rights();
-            require(rights != Access::default() && enabled.allows(rights))?;
+            require_access(context, rights)?;
             // Earlier writes are already in coherent memory, so only the checks remain.
             let length = if header.flush.is_whole_region() {
                 0
             } else {
                 length
             };
-            host.check_remote(
+            context.host.check_remote(
                 Reth {
                     length,
                     ..header.remote
@@ -217,6 +264,9 @@ fn reply<H: Host>(context: &mut Context<'_, H>, packet: &Packet<'_>) -> Result<C
             )?;
             Ok(Content::default())
         }
-        _ => Err(Refusal::Invalid),
+        kind => Err(invalid(
+            context.host,
+            Diagnosis::OpcodeOrder(kind, header.position),
+        )),
     }
 }

@@ -5,11 +5,12 @@
 use super::context::{Context, Fatal, Progress, Shared, Stalled};
 use super::replies::Reply;
 use super::responder::Responder;
-use super::send_state::SendState;
+use super::send_state::{SendState, SendStatus};
 use super::{completer, datagram, requester};
 use crate::attributes::{Attributes, State};
 use crate::congestion::TxBackoff;
-use crate::host::{Event, Host, Stat};
+use crate::host::{Diagnosis, Event, Host, Stat};
+use crate::recovery::RNR_RETRY_FOR_EVER;
 use crate::units::{Instant, Psn, Qpn};
 use crate::wire::{Kind, Packet, PacketRun, Transport, GRH_LEN};
 use crate::wqe::{Received, Status};
@@ -121,6 +122,22 @@ impl<R: DerefMut<Target = [Reply]> + Default> Qp<R> {
         self.state == State::SendDrain && !self.send.table.is_empty()
     }
 
+    /// How far its requests have got.
+    pub fn send_status(&self) -> SendStatus {
+        let (attributes, (retries, naks)) = (self.attributes(), self.send.recovery.retries());
+        SendStatus {
+            oldest_psn: self.send.table.oldest_psn(),
+            unacked_psn: self.send.table.unacked(),
+            retries_left: attributes.retry_count.saturating_sub(retries),
+            rnr_retries_left: match attributes.rnr_retry {
+                RNR_RETRY_FOR_EVER => RNR_RETRY_FOR_EVER,
+                limit => limit.saturating_sub(naks),
+            },
+            is_in_rnr_wait: self.send.recovery.is_in_rnr_wait(),
+            is_backing_off: self.shared.backoff.deadline().is_some(),
+        }
+    }
+
     /// When to run the QP again if nothing else happens first.
     pub fn deadline(&self) -> Option<Instant> {
         match (
@@ -149,10 +166,15 @@ impl<R: DerefMut<Target = [Reply]> + Default> Qp<R> {
             State::ReadyToSend | State::SendDrain => true,
         };
         if header.foreign_pkey {
+            host.diagnose(Diagnosis::WrongPkey);
             host.note(Stat::BadPkey);
             return Ok(());
         }
         if !listening || header.transport != self.shared.transport {
+            host.diagnose(match header.transport == self.shared.transport {
+                true => Diagnosis::WrongState(self.state),
+                false => Diagnosis::WrongTransport(header.transport),
+            });
             host.note(Stat::Misdirected);
             return Ok(());
         }

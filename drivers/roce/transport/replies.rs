@@ -126,6 +126,10 @@ impl<R: DerefMut<Target = [Reply]>> Replies<R> {
         (self.slots.get(self.next)).is_some_and(|oldest| oldest.replayed || oldest.unsent == 0)
     }
 
+    pub(super) fn capacity(&self) -> u32 {
+        self.slots.len() as u32
+    }
+
     pub(super) fn add(&mut self, content: Content, psn: Psn, psns: u32, msn: u32) {
         let len = self.slots.len();
         if let Some(slot) = self.slots.get_mut(self.next) {

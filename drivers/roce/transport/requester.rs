@@ -8,7 +8,7 @@
 use super::completer;
 use super::context::{Context, Fatal, Progress};
 use super::send_state::SendState;
-use crate::host::{Fault, GsoBatch, Host, Stat, TxError};
+use crate::host::{Diagnosis, Fault, GsoBatch, Host, Stat, Trigger, TxError};
 use crate::recovery::Expired;
 use crate::wire::{Kind, PacketRun, Transport};
 use crate::wqe::{CompletesOn, Cursor, Operation, Request, Status};
@@ -24,9 +24,13 @@ pub(super) fn run<H: Host>(
     match (send.recovery).expire(&mut send.table, &context.qp.attributes, context.now) {
         Some(Expired::AckTimeout) => {
             context.host.note(Stat::AckTimeout);
-            completer::retry(send, context)?;
+            completer::retry(send, context, Trigger::AckTimeout)?;
         }
-        Some(Expired::Probe) => context.host.note(Stat::EarlyRetry),
+        Some(Expired::Probe) => {
+            let psn = send.table.unacked();
+            (context.host).diagnose(Diagnosis::Retransmission(psn, Trigger::TailLossProbe));
+            context.host.note(Stat::EarlyRetry);
+        }
         None if send.recovery.is_in_rnr_wait() => return Ok(Progress::Idle),
         None => {}
     }
@@ -176,6 +180,8 @@ impl Pass<'_> {
         let mut is_followed = false;
         let sent = if is_datagram && request.length > run.mtu.bytes() {
             // Such a request completes with no packet and no error (IBA C10-93.1.1).
+            let (length, mtu) = (request.length, run.mtu.bytes());
+            (context.host).diagnose(Diagnosis::OversizedDatagram { length, mtu });
             context.host.note(Stat::OversizedDatagram);
             Ok(1)
         } else {

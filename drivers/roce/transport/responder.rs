@@ -3,9 +3,10 @@
 //! The responder of an RC or UC QP: executes requests in PSN order, and acknowledges them.
 
 use super::context::{Context, Fatal, Progress, Stalled};
-use super::executor::{Message, Outcome, Refusal};
+use super::executor::{invalid, Message, Outcome, Refusal};
 use super::replies::{Replies, Reply, Sending};
-use crate::host::{Event, Host, Stat};
+use crate::host::{Diagnosis, Event, Host, Stat};
+use crate::recovery::is_long_wait;
 use crate::units::{Access, Psn, MAX_MESSAGE};
 use crate::wire::{Header, Kind, Packet, Syndrome};
 use crate::wqe::{Received, Status};
@@ -28,6 +29,8 @@ pub(super) struct Responder<R> {
     latest_data: Psn,
     msn: u32,
     sequence: Sequence,
+    /// The RNR NAKs that have been sent for the expected PSN.
+    rnr_naks: u8,
     message: Message,
     replies: Replies<R>,
     /// The ACK or NAK to send after the replies. A later one takes its place.
@@ -77,7 +80,10 @@ impl<R: DerefMut<Target = [Reply]>> Responder<R> {
         let outcome = match header.kind {
             Kind::Send | Kind::Write => self.message.execute(context, packet),
             _ if self.replies.has_room() => self.message.execute(context, packet),
-            _ => Err(Refusal::Invalid),
+            _ => Err(invalid(
+                context.host,
+                Diagnosis::NoReplySlot(self.replies.capacity()),
+            )),
         };
         if outcome.is_ok() && header.position.ends() {
             self.msn = self.msn.wrapping_add(1);
@@ -105,10 +111,15 @@ impl<R: DerefMut<Target = [Reply]>> Responder<R> {
 
     fn accept(&mut self, psns: u32) {
         self.expected = self.expected.plus(psns);
-        self.sequence = Sequence::InOrder;
+        (self.sequence, self.rnr_naks) = (Sequence::InOrder, 0);
     }
 
     fn out_of_order<H: Host>(&mut self, context: &mut Context<'_, H>, header: &Header) {
+        context.host.diagnose(Diagnosis::OutOfSequence {
+            found: header.psn,
+            expected: self.expected,
+            is_first: self.msn == 0 && self.message == Message::None && self.rnr_naks == 0,
+        });
         if header.psn.is_before(self.expected) {
             context.host.note(Stat::DuplicateRequest);
             let attributes = &context.qp.attributes;
@@ -158,6 +169,10 @@ impl<R: DerefMut<Target = [Reply]>> Responder<R> {
         self.sequence = Sequence::Refused;
         let syndrome = match refusal {
             Refusal::NotReady | Refusal::Stalled => {
+                self.rnr_naks = self.rnr_naks.saturating_add(1);
+                if is_long_wait(self.rnr_naks, context.qp.attributes.min_rnr_timer) {
+                    host.diagnose(Diagnosis::NoReceive);
+                }
                 host.note(Stat::RnrNakSent);
                 self.sequence = Sequence::AwaitingRetry;
                 Syndrome::Rnr(context.qp.attributes.min_rnr_timer)
@@ -209,17 +224,21 @@ impl<R: DerefMut<Target = [Reply]>> Responder<R> {
 
         if header.position.starts() || self.message != Message::None {
             if let Err(refusal) = self.message.execute(context, packet) {
-                context.host.note(match refusal {
+                let stat = match refusal {
                     Refusal::Stalled => return Err(Stalled),
                     Refusal::BadBuffer => {
                         let failed = Received::failed(Status::LocalProtection);
                         context.host.complete_receive(&failed);
                         return Ok(Err(Fatal));
                     }
-                    Refusal::NotReady => Stat::NoReceive,
+                    Refusal::NotReady => {
+                        context.host.diagnose(Diagnosis::NoReceive);
+                        Stat::NoReceive
+                    }
                     Refusal::Invalid | Refusal::TooLong => Stat::InvalidRequest,
                     Refusal::Access | Refusal::AccessWithReceive => Stat::AccessViolation,
-                });
+                };
+                context.host.note(stat);
                 self.message = Message::None;
             }
         }

@@ -7,6 +7,24 @@ use crate::recovery::GoBackN;
 use crate::units::Psn;
 use crate::wqe::{Status, WqeTable};
 
+/// What a QP's requester is doing, for display.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct SendStatus {
+    /// The first PSN of the oldest request.
+    pub oldest_psn: Psn,
+    /// The oldest PSN that is not acknowledged.
+    pub unacked_psn: Psn,
+    /// How often that may yet be sent again.
+    pub retries_left: u8,
+    /// How many more RNR NAKs it may get. Seven is no limit.
+    pub rnr_retries_left: u8,
+    /// Whether it is waiting as an RNR NAK has asked.
+    pub is_in_rnr_wait: bool,
+    /// Whether it is waiting for room to transmit.
+    pub is_backing_off: bool,
+}
+
 #[derive(Default)]
 pub(super) struct SendState {
     pub(super) table: WqeTable,

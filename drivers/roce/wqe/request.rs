@@ -64,7 +64,7 @@ pub struct Request {
 impl Request {
     /// Whether it completes on a response of its own, which an ACK cannot stand in for.
     #[inline]
-    pub(crate) fn expects_reply(&self) -> bool {
+    pub fn expects_reply(&self) -> bool {
         use Operation::*;
         matches!(
             self.operation,
@@ -96,7 +96,7 @@ impl Request {
 
     /// How many PSNs it takes.
     #[inline]
-    pub(crate) fn psns(&self, mtu: Mtu) -> u32 {
+    pub fn psns(&self, mtu: Mtu) -> u32 {
         use Operation::*;
         match self.operation {
             Send(_) | Write { .. } | Read { .. } => mtu.packets_for(self.length),

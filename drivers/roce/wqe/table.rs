@@ -107,6 +107,10 @@ impl WqeTable {
         self.unacked
     }
 
+    pub(crate) fn oldest_psn(&self) -> Psn {
+        self.oldest_psn
+    }
+
     #[inline]
     pub(crate) fn next_psn(&self) -> Psn {
         self.next_psn
