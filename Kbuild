@@ -10,17 +10,19 @@ obj-$(if $(TEST_MODULES),m) += rdma_pingpong.o rdma_loop.o stamping_nic.o
 obj-$(if $(and $(TEST_MODULES),$(filter y,$(CONFIG_KUNIT))),m) += roxide_kunit.o
 
 shim := include-shim/shim.o
+trace := include-shim/trace.o
 kext := drivers/kext/kext.o
 ibcore := drivers/ibcore/ibcore.o
 softrdma := drivers/softrdma/softrdma.o
 roce := drivers/roce/roce.o
+rules := drivers/rules/rules.o
 driver := drivers/roxide/roxide.o
 pingpong := drivers/pingpong/pingpong.o
 loop := drivers/loop/rdma_loop.o
 stamping_nic := selftests/modules/stamping_nic.o
 kunit := selftests/modules/roxide_kunit.o
 
-roxide-y := $(driver) $(roce) $(softrdma) $(ibcore) $(kext) $(shim)
+roxide-y := $(driver) $(rules) $(roce) $(softrdma) $(ibcore) $(kext) $(shim) $(trace)
 rdma_pingpong-y := $(pingpong) $(ibcore) $(kext) $(shim)
 rdma_loop-y := $(loop) $(ibcore) $(kext) $(shim)
 stamping_nic-y := $(stamping_nic) $(kext) $(shim)
@@ -44,7 +46,8 @@ $(eval $(call library,$(kext)))
 $(eval $(call library,$(ibcore),$(kext)))
 $(eval $(call library,$(softrdma),$(kext) $(ibcore)))
 $(eval $(call library,$(roce)))
-$(eval $(call crate,$(driver),$(kext) $(ibcore) $(softrdma) $(roce)))
+$(eval $(call library,$(rules)))
+$(eval $(call crate,$(driver),$(kext) $(ibcore) $(softrdma) $(roce) $(rules)))
 $(eval $(call crate,$(pingpong),$(kext) $(ibcore)))
 $(eval $(call crate,$(loop),$(kext) $(ibcore)))
 $(eval $(call crate,$(stamping_nic),$(kext)))
@@ -71,6 +74,9 @@ $(obj)/$(kext): private rust_allowed_features := \
 
 # The wrappers are declared by their definitions, as those of rust/helpers are.
 CFLAGS_REMOVE_$(shim) := -Wmissing-prototypes -Wmissing-declarations
+
+# define_trace.h reads trace.h again, by name.
+CFLAGS_$(trace) := -I$(src)/include-shim
 
 export KEXT_BINDINGS := $(abspath $(obj))/bindings_generated.rs
 $(obj)/$(kext): $(obj)/bindings_generated.rs

@@ -6,8 +6,11 @@
  */
 
 #include "sync.c"
+#include "debugfs.c"
 #include "memory.c"
 #include "netdev.c"
 #include "udp.c"
 #include "umem.c"
 #include "verbs.c"
+
+#include "trace.h"

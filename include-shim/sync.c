@@ -28,6 +28,7 @@ void shim_local_bh_enable(void) { local_bh_enable(); }
 void shim_preempt_disable(void) { preempt_disable(); }
 void shim_preempt_enable(void) { preempt_enable(); }
 bool shim_in_irq_or_irqs_off(void) { return in_hardirq() || irqs_disabled(); }
+bool shim_in_softirq(void) { return in_softirq(); }
 bool shim_preemptible(void) { return preemptible(); }
 int shim_rcu_preempt_depth(void) { return rcu_preempt_depth(); }
 bool shim_cpu_online(unsigned int cpu) { return cpu_online(cpu); }

@@ -45,11 +45,6 @@ struct nf_hook_entries __rcu **shim_nf_local_in_ipv6(struct net *net)
 	return &net->nf.hooks_ipv6[NF_INET_LOCAL_IN];
 }
 
-bool shim_in_softirq(void)
-{
-	return in_softirq();
-}
-
 /* Its place among the structure's groups differs between kernels. */
 u16 shim_skb_alloc_cpu(const struct sk_buff *skb)
 {

@@ -16,12 +16,12 @@ source selftests/jobs.sh
 # all, and any that are not named here join `consumers`. KERNEL overrides this.
 declare -A BOOTS=(
 	[debug-tools]="tools wire"
-	[debug-faults]="faults teardown unwinding hostile"
+	[debug-faults]="faults teardown unwinding hostile injection"
 	[debug-lifetimes]="abstractions pingpong reload lifetimes sharing smc"
 	[verbs]="verbs provider timestamps extensions examples"
 	[links]="harness link removal netdevs addressing paths moderation large scale misuse"
-	[networks]="policies tunnels stacks"
-	[counted]="dim tuning"
+	[networks]="policies tunnels stacks alarms"
+	[counted]="dim tuning strict"
 )
 # While the first waits for its kernel, the other lane gets on with the rest.
 ORDER=(debug-tools lint host networks verbs consumers links counted install debug-faults debug-lifetimes
@@ -30,7 +30,7 @@ ORDER=(debug-tools lint host networks verbs consumers links counted install debu
 # Unless `debug` is named, the quick forms all run on the stock kernel, and in few boots.
 declare -A QUICK_BOOTS=(
 	[verbs]="verbs provider timestamps extensions examples moderation pingpong faults hostile teardown scale nvme misuse"
-	[counted]="dim tuning"
+	[counted]="dim tuning strict"
 )
 QUICK_ORDER=(verbs consumers counted lint host lint-kernel install)
 
@@ -40,7 +40,7 @@ DEBUG_ONLY="unwinding lifetimes smc"
 LEFT_TO_DEBUG="reload wire"
 
 # These compare a time or a rate with a bound, or wait for a server that is slow to start.
-TIMED="dim tuning moderation pingpong timestamps examples faults middleware"
+TIMED="dim tuning moderation pingpong timestamps examples faults middleware strict"
 
 # The longest come first.
 SOAKS=(faults hostile unwinding teardown scale nvme large removal host)

@@ -3,7 +3,7 @@
 //! Allocating a device, and registering it with ib_core. All of it sleeps.
 
 use crate::device_ref::DeviceRef;
-use crate::ops::{self, DeviceData, DeviceSlot, Group};
+use crate::ops::{self, Definition, DeviceData, DeviceSlot, Group};
 use crate::types::Lkey;
 use crate::verbs::Driver;
 use core::marker::PhantomData;
@@ -40,10 +40,11 @@ pub type GidFn = unsafe extern "C" fn(*const bindings::ib_gid_attr, *mut *mut c_
 pub struct Device<D> {
     device: DeviceRef,
     _attributes: Group,
+    _methods: Option<Definition>,
     owns: PhantomData<Arc<D>>,
 }
 
-// SAFETY: The driver is `Send`, and the group and the counters point only to static names.
+// SAFETY: The driver is `Send`, and the other fields point only to static names and into themselves.
 unsafe impl<D: Driver> Send for Device<D> {}
 // SAFETY: The methods that take `&self` call functions that ib_core serialises.
 unsafe impl<D: Driver> Sync for Device<D> {}
@@ -70,6 +71,7 @@ impl<D: Driver> Device<D> {
             counter.name = name.as_char_ptr();
         }
         let attributes = Group::new::<D>()?;
+        let methods = D::HAS_CONTROL.then(Definition::new::<D>).transpose()?;
         let mut ops = KBox::new(bindings::ib_device_ops::default(), GFP_KERNEL)?;
         ops.owner = kext::compat::THIS_MODULE.as_ptr().cast();
         ops.device_group = attributes.as_raw();
@@ -94,11 +96,14 @@ impl<D: Driver> Device<D> {
         // SAFETY: The device is new, and the operations are copied.
         unsafe { bindings::ib_set_device_ops(raw, &*ops) };
         // SAFETY: Nothing else knows of the device yet.
-        Self::describe(unsafe { &mut *raw }, guid, link);
+        let device = unsafe { &mut *raw };
+        device.driver_def = methods.as_ref().map_or(ptr::null(), Definition::as_raw);
+        Self::describe(device, guid, link);
         Ok(Self {
             // SAFETY: The device is valid, and `register` gives it no DMA device.
             device: unsafe { DeviceRef::new(raw) },
             _attributes: attributes,
+            _methods: methods,
             owns: PhantomData,
         })
     }

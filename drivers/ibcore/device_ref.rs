@@ -5,7 +5,16 @@
 use crate::types::PORT;
 use core::ptr::NonNull;
 use kext::bindings::{self, ib_device};
-use kext::net::Name;
+use kext::net::{Name, NetDev};
+
+/// An event of a device or its port, which all its consumers get.
+#[derive(Clone, Copy)]
+#[allow(missing_docs)]
+pub enum DeviceEvent {
+    PortActive,
+    PortError,
+    Fatal,
+}
 
 /// Keeps a `struct ib_device` allocated, but not registered. Dropping it may sleep.
 ///
@@ -54,13 +63,14 @@ impl DeviceRef {
         Name(unsafe { name.read_volatile() })
     }
 
-    /// Tells consumers that the port has gone up or down, if the device is registered.
-    pub fn dispatch_port_event(&self, is_active: bool) {
+    /// Tells consumers of an event, if the device is registered.
+    pub fn dispatch(&self, kind: DeviceEvent) {
         let mut event = bindings::ib_event {
             device: self.as_raw(),
-            event: match is_active {
-                true => bindings::IB_EVENT_PORT_ACTIVE,
-                false => bindings::IB_EVENT_PORT_ERR,
+            event: match kind {
+                DeviceEvent::PortActive => bindings::IB_EVENT_PORT_ACTIVE,
+                DeviceEvent::PortError => bindings::IB_EVENT_PORT_ERR,
+                DeviceEvent::Fatal => bindings::IB_EVENT_DEVICE_FATAL,
             },
             ..Default::default()
         };
@@ -74,6 +84,14 @@ impl DeviceRef {
     pub fn rescan_gids(&self) {
         // SAFETY: The device stays registered meanwhile, and has this port.
         self.if_registered(|| unsafe { bindings::rdma_roce_rescan_port(self.as_raw(), PORT) });
+    }
+
+    /// Has ib_core delete the GIDs of `netdev`. Sleeps.
+    pub fn delete_gids(&self, netdev: &NetDev) {
+        // SAFETY: The device stays registered meanwhile, and has this port. `netdev` is a reference.
+        self.if_registered(|| unsafe {
+            bindings::roce_del_all_netdev_gids(self.as_raw(), PORT, netdev.as_raw())
+        });
     }
 
     fn if_registered(&self, action: impl FnOnce()) {

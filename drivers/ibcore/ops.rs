@@ -15,10 +15,12 @@
 
 mod ah;
 mod context;
+mod control;
 mod cq;
 mod device;
 mod mr;
 mod mw;
+mod pma;
 mod port;
 mod post;
 mod qp;
@@ -26,6 +28,7 @@ mod slot;
 mod srq;
 mod sysfs;
 
+pub(crate) use control::Definition;
 pub(crate) use slot::{DeviceData, DeviceSlot};
 pub(crate) use sysfs::Group;
 
@@ -40,6 +43,7 @@ pub(crate) fn install<D: Driver>(ops: &mut ib_device_ops) {
     device::install::<D>(ops);
     mr::install::<D>(ops);
     mw::install::<D>(ops);
+    pma::install::<D>(ops);
     port::install::<D>(ops);
     post::install::<D>(ops);
     qp::install::<D>(ops);

@@ -117,6 +117,14 @@ constants! {
     }
 }
 
+impl QpState {
+    /// What follows `IB_QPS_` in its name.
+    pub fn name(self) -> &'static str {
+        let names = ["RESET", "INIT", "RTR", "RTS", "SQD", "SQE", "ERR"];
+        names.get(self.0 as usize).unwrap_or(&"an unknown state")
+    }
+}
+
 constants! {
     /// The operation of a send request.
     WrOpcode(u32) {

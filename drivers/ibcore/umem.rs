@@ -12,6 +12,7 @@ mod fast_reg;
 mod on_demand;
 mod pages;
 mod pinned;
+mod unmapped;
 
 pub use dma_buffer::DmaBuffer;
 pub use dmabuf::{ImportError, Imported};

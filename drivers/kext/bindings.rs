@@ -22,4 +22,7 @@
     unsafe_op_in_unsafe_fn
 )]
 
+// The macros of the `kernel` crate take only its own type.
+pub use kernel::bindings::tracepoint;
+
 include!(env!("KEXT_BINDINGS"));

@@ -11,7 +11,7 @@ use kernel::prelude::*;
 ///
 /// # Invariants
 ///
-/// - The number of slots is zero or a power of two.
+/// - The number of slots is zero or a power of two, and fits a `u32`.
 /// - The `len` slots from `head` onwards hold an item, and the others hold none.
 ///
 /// # Examples
@@ -24,12 +24,14 @@ use kernel::prelude::*;
 /// assert!(fifo.make_room(8));
 /// assert_eq!(fifo.push(3), Ok(()));
 /// assert_eq!(fifo.pop(), Some(1));
+/// assert_eq!(fifo.insert_by_key(0, |item| *item), Ok(()));
+/// assert_eq!([fifo.pop(), fifo.pop()], [Some(0), Some(2)]);
 /// # Ok::<(), Error>(())
 /// ```
 pub struct Fifo<T, A: Allocator = Kmalloc> {
     slots: Vec<Option<T>, A>,
-    head: usize,
-    len: usize,
+    head: u32,
+    len: u32,
 }
 
 impl<T, A: Allocator> Fifo<T, A> {
@@ -44,7 +46,10 @@ impl<T, A: Allocator> Fifo<T, A> {
 
     /// Makes a queue with room for at least `capacity` items.
     pub fn with_capacity(capacity: usize, flags: Flags) -> Result<Self> {
-        let capacity = capacity.checked_next_power_of_two().ok_or(ENOMEM)?;
+        let capacity = u32::try_from(capacity)
+            .ok()
+            .and_then(u32::checked_next_power_of_two);
+        let capacity = capacity.ok_or(ENOMEM)? as usize;
         let mut slots = Vec::with_capacity(capacity, flags | __GFP_NOWARN)?;
         for _ in 0..capacity {
             slots.push_within_capacity(None).map_err(|_| ENOMEM)?;
@@ -58,7 +63,7 @@ impl<T, A: Allocator> Fifo<T, A> {
     /// How many items it holds.
     #[inline]
     pub fn len(&self) -> usize {
-        self.len
+        self.len as usize
     }
 
     /// Whether it holds no item.
@@ -76,7 +81,7 @@ impl<T, A: Allocator> Fifo<T, A> {
     /// The slot that holds, or would hold, the item `index` places from the front.
     #[inline]
     pub fn slot(&self, index: usize) -> usize {
-        self.head.wrapping_add(index) & self.slots.len().wrapping_sub(1)
+        (self.head as usize).wrapping_add(index) & self.slots.len().wrapping_sub(1)
     }
 
     /// The item `index` places from the front.
@@ -84,21 +89,21 @@ impl<T, A: Allocator> Fifo<T, A> {
     pub fn get(&self, index: usize) -> Option<&T> {
         self.slots
             .get(self.slot(index))
-            .filter(|_| index < self.len)?
+            .filter(|_| index < self.len())?
             .as_ref()
     }
 
     /// The item `index` places from the front, to change.
     #[inline]
     pub fn get_mut(&mut self, index: usize) -> Option<&mut T> {
-        let (slot, len) = (self.slot(index), self.len);
+        let (slot, len) = (self.slot(index), self.len());
         self.slots.get_mut(slot).filter(|_| index < len)?.as_mut()
     }
 
     /// Adds `item` at the back, or gives it back if there is no room.
     #[inline]
     pub fn push(&mut self, item: T) -> Result<(), T> {
-        let at = self.slot(self.len);
+        let at = self.slot(self.len());
         let Some(slot @ None) = self.slots.get_mut(at) else {
             return Err(item);
         };
@@ -107,11 +112,27 @@ impl<T, A: Allocator> Fifo<T, A> {
         Ok(())
     }
 
+    /// Adds `item` behind the last one whose `key` is no greater, or gives it back if there is no room.
+    pub fn insert_by_key<K: Ord>(&mut self, item: T, key: impl Fn(&T) -> K) -> Result<(), T> {
+        let (own, mut item) = (key(&item), item);
+        if self.len() == self.capacity() {
+            return Err(item);
+        }
+        let is_later = |index: &usize| self.get(*index).is_some_and(|other| key(other) > own);
+        let first = (0..self.len()).rev().take_while(is_later).last();
+        for index in first.unwrap_or(self.len())..self.len() {
+            if let Some(later) = self.get_mut(index) {
+                core::mem::swap(later, &mut item);
+            }
+        }
+        self.push(item)
+    }
+
     /// Removes the item at the front.
     #[inline]
     pub fn pop(&mut self) -> Option<T> {
-        let item = self.slots.get_mut(self.head)?.take()?;
-        self.head = self.slot(1);
+        let item = self.slots.get_mut(self.head as usize)?.take()?;
+        self.head = self.slot(1) as u32;
         self.len = self.len.wrapping_sub(1);
         Some(item)
     }
@@ -137,12 +158,12 @@ impl<T> Fifo<T, Kmalloc> {
     /// Makes room for one more item without sleeping, unless that would pass `limit`.
     #[inline]
     pub fn make_room(&mut self, limit: usize) -> bool {
-        self.len < self.capacity() || (self.len < limit && self.grow())
+        self.len() < self.capacity() || (self.len() < limit && self.grow())
     }
 
     #[cold]
     fn grow(&mut self) -> bool {
-        let Ok(mut larger) = Self::with_capacity(self.len.saturating_mul(2).max(4), GFP_ATOMIC)
+        let Ok(mut larger) = Self::with_capacity(self.len().saturating_mul(2).max(4), GFP_ATOMIC)
         else {
             return false;
         };

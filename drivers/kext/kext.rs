@@ -17,6 +17,7 @@ compile_error!("The kernel is configured without CONFIG_IPV6.");
 
 pub mod bindings;
 pub mod compat;
+pub mod debugfs;
 pub mod fifo;
 pub mod mem;
 mod module;
@@ -24,7 +25,9 @@ pub mod net;
 pub mod param;
 pub mod sync;
 pub mod system;
+pub mod task;
 pub mod testing;
+pub mod text;
 mod workqueue;
 
 pub use module::ModuleGuard;

@@ -243,7 +243,7 @@ impl Driver for Loop {
         })
     }
 
-    fn alloc_pd(&self) -> Result {
+    fn alloc_pd(&self, _: Option<&()>) -> Result {
         Ok(())
     }
 
@@ -293,7 +293,9 @@ impl Driver for Loop {
 
     fn modify_qp(&self, qp: &Qp, change: &QpChange<'_>) -> Result {
         let (state, new) = (qp.pair.state(), &change.attributes);
-        if !change.is_legal_in(state) || change.address_vector.is_some_and(|to| !to.is_loopback()) {
+        if !change.transition(state).is_legal()
+            || change.address_vector.is_some_and(|to| !to.is_loopback())
+        {
             return Err(EINVAL);
         }
         if let Some(peer) = new.peer {

@@ -11,6 +11,7 @@ use crate::object::Context;
 use crate::sys::*;
 use core::ffi::{c_int, CStr};
 use core::ptr::null;
+use roxidedv::control::Control;
 
 /// Creates the kernel's context, with the extension of the ABI.
 ///
@@ -47,6 +48,19 @@ fn explain_mismatch(device: Handle<'_, ibv_device>, version: u32, oldest: u32, n
     let stream = unsafe { stderr };
     // SAFETY: The arguments are a string and three unsigned integers, as the format says.
     unsafe { fprintf(stream, FORMAT.as_ptr(), name, version, oldest, newest) };
+}
+
+/// Uses the control method of a context. A module from before there was one gives `EOPNOTSUPP`.
+pub(crate) fn control<T>(
+    context: Context<'_>,
+    call: impl FnOnce(&Control) -> roxidedv::Result<T>,
+) -> Result<T> {
+    // SAFETY: The context stays open during the call, beyond which the value cannot be kept.
+    let control = unsafe { Control::from_raw_fd(context.cmd_fd()) };
+    call(&control).map_err(|error| match error.into() {
+        error::EPROTONOSUPPORT => error::EOPNOTSUPP,
+        other => other,
+    })
 }
 
 type DeviceResponse = Message<ib_uverbs_ex_query_device_resp, ClockResponse>;

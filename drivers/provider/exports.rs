@@ -12,7 +12,8 @@ use crate::object::{Context, Object, Ref};
 use crate::qp::{self, Qp};
 use crate::sys::*;
 use crate::{context, device};
-use core::ffi::c_int;
+use core::ffi::{c_char, c_int, CStr};
+use roxidedv::control::{Listing, Totals};
 use roxidedv::library::DeviceAttributes;
 use roxidedv::RawRing;
 
@@ -69,6 +70,89 @@ unsafe extern "C" fn roxidedv_query_device(
         };
         // SAFETY: The header requires `size` to be that of the program's `attr`.
         unsafe { copy_out(attr, size, query) }
+    })
+}
+
+#[no_mangle]
+unsafe extern "C" fn roxidedv_add_faults(context: *mut ibv_context, rules: *const c_char) -> c_int {
+    // SAFETY: The program passes an open context.
+    let context = unsafe { Handle::from_raw(context) };
+    status(|| {
+        require(!rules.is_null(), error::EINVAL)?;
+        // SAFETY: The program passes a string, which stays unchanged during the call.
+        let rules = unsafe { CStr::from_ptr(rules) }.to_bytes();
+        context::control(our_context(context)?, |control| control.add_rules(rules))
+    })
+}
+
+#[no_mangle]
+unsafe extern "C" fn roxidedv_set_strict(context: *mut ibv_context, on: bool, seed: u64) -> c_int {
+    // SAFETY: The program passes an open context.
+    let context = unsafe { Handle::from_raw(context) };
+    status(|| {
+        context::control(our_context(context)?, |control| {
+            control.set_strict(on.then_some(seed))
+        })
+    })
+}
+
+/// Writes as much of a listing as fits, and then a NUL.
+///
+/// # Safety
+///
+/// `context` must be open, and `text` must be null or have `size` writable bytes.
+unsafe fn read(
+    context: *mut ibv_context,
+    listing: Listing,
+    text: *mut c_char,
+    size: usize,
+) -> Result<Totals> {
+    // SAFETY: The caller passes an open context.
+    let context = our_context(unsafe { Handle::from_raw(context) })?;
+    let mut room: &mut [u8] = &mut [];
+    if !text.is_null() && size != 0 {
+        // No listing is this long, so the rest of a larger buffer is left alone.
+        let size = size.min(1 << 16);
+        // SAFETY: `text` has that many writable bytes.
+        unsafe { text.write_bytes(0, size) };
+        // SAFETY: They have just been initialised, and the last is left as the NUL.
+        room = unsafe { core::slice::from_raw_parts_mut(text.cast(), size - 1) };
+    }
+    context::control(context, |control| control.read(listing, room))
+}
+
+#[no_mangle]
+unsafe extern "C" fn roxidedv_list_faults(
+    context: *mut ibv_context,
+    text: *mut c_char,
+    size: usize,
+) -> c_int {
+    // SAFETY: The header requires an open context, and `size` to be that of `text`.
+    status(|| unsafe { read(context, Listing::Rules, text, size) }.map(drop))
+}
+
+#[no_mangle]
+unsafe extern "C" fn roxidedv_get_causes(
+    context: *mut ibv_context,
+    text: *mut c_char,
+    size: usize,
+) -> c_int {
+    // SAFETY: The header requires an open context, and `size` to be that of `text`.
+    status(|| unsafe { read(context, Listing::Causes, text, size) }.map(drop))
+}
+
+#[no_mangle]
+unsafe extern "C" fn roxidedv_get_reports(
+    context: *mut ibv_context,
+    count: *mut u64,
+    text: *mut c_char,
+    size: usize,
+) -> c_int {
+    status(|| {
+        // SAFETY: The header requires an open context, and `size` to be that of `text`.
+        let totals = unsafe { read(context, Listing::Reports, text, size) }?;
+        // SAFETY: `count` is null, or the program's place for the result.
+        unsafe { copy_out(count, size_of::<u64>(), || Ok(totals.reports)) }
     })
 }
 

@@ -23,6 +23,8 @@ pub(crate) mod ring {
     pub(crate) const INDEX_MASK: usize = 4;
     /// The `IBV_QPS_*` state, in the rings of a QP.
     pub(crate) const QP_STATE: usize = 8;
+    /// In a send ring: not zero while strict mode keeps slots, and wants to hear of a full queue.
+    pub(crate) const KEEPS_SLOTS: usize = 12;
     pub(crate) const PRODUCER: usize = 128;
     pub(crate) const CONSUMER: usize = 256;
     pub(crate) const ENTRIES: usize = 384;
@@ -54,6 +56,30 @@ pub(crate) const CQE_STAMP_CONVERTED: u8 = 1 << 1;
 /// The values of [`ClockResponse::source`].
 pub(crate) const CLOCK_SOFTWARE: u32 = 0;
 pub(crate) const CLOCK_HARDWARE: u32 = 1;
+
+/// The id of the control method of `UVERBS_OBJECT_DEVICE`.
+#[allow(dead_code)]
+pub(crate) const CONTROL_METHOD: u16 = 0x1000;
+
+/// The values of [`ControlRequest::command`].
+pub(crate) mod command {
+    pub(crate) const ADD_RULES: u32 = 1;
+    pub(crate) const LIST_RULES: u32 = 2;
+    pub(crate) const STRICT_ON: u32 = 3;
+    pub(crate) const STRICT_OFF: u32 = 4;
+    pub(crate) const READ_REPORTS: u32 = 5;
+    pub(crate) const READ_CAUSES: u32 = 6;
+    pub(crate) const SUPERVISE: u32 = 7;
+    pub(crate) const POST_REFUSED: u32 = 8;
+}
+
+/// Why a provider has refused a post: the high half of the value of [`command::POST_REFUSED`].
+pub(crate) mod refusal {
+    pub(crate) const FULL: u32 = 1;
+    pub(crate) const NOT_READY: u32 = 2;
+    pub(crate) const TOO_MUCH_DATA: u32 = 3;
+    pub(crate) const MALFORMED: u32 = 4;
+}
 
 macro_rules! layouts {
     ($($(#[$doc:meta])* struct $name:ident { $($field:ident: $type:ty,)* })*) => {$(
@@ -90,6 +116,21 @@ layouts! {
         ticks: u64,
         source: u32,
         reserved: u32,
+    }
+
+    /// `address` and `length` are of the text that the command reads or writes.
+    struct ControlRequest {
+        command: u32,
+        length: u32,
+        address: u64,
+        value: u64,
+    }
+
+    /// `length` is that of the whole text. `abandoned` counts PDs, MRs, CQs, SRQs and QPs.
+    struct ControlResponse {
+        reports: u64,
+        length: u32,
+        abandoned: [u32; 5],
     }
 
     struct CreateCqRequest {

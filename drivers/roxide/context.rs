@@ -3,8 +3,10 @@
 //! A process's opening of the device, and the rings that it has yet to map.
 
 use crate::abi::{ContextRequest, ContextResponse, MapInfo, EXTENSION_MAGIC, EXTENSION_VERSIONS};
-use crate::port::{log::report, Port};
-use crate::quota::Serial;
+use crate::owner::Owner;
+use crate::port::{counters::Counter, Port};
+use crate::scope::Scope;
+use crate::supervisor::{Supervision, Supervisors};
 use ibcore::verbs::Udata;
 use kernel::mm::virt::VmaNew;
 use kernel::page::PAGE_SIZE;
@@ -24,9 +26,11 @@ pub(crate) struct Context {
     unmapped: Mutex<KVVec<(u64, Arc<SharedMemory>)>>,
     /// An offset only names a ring, so each takes one page of them whatever its size.
     next_offset: Atomic<u64>,
-    /// Whether its provider has asked for the extension of the ABI.
-    pub(crate) is_extended: bool,
-    pub(crate) serial: Serial,
+    pub(crate) owner: Arc<Owner>,
+    /// The rules and strict mode that the process has set through it.
+    pub(crate) scope: Arc<Scope>,
+    #[pin]
+    supervision: Mutex<Option<Supervision>>,
 }
 
 /// The request that the extension adds to a verb. It is empty unless the context has the extension.
@@ -35,7 +39,7 @@ where
     T: FromBytes + IntoBytes + Default,
 {
     match user {
-        Some(user) if user.context.is_extended => user.data.request(),
+        Some(user) if user.context.owner.is_extended => user.data.request(),
         _ => no_request(user).map(|()| T::default()),
     }
 }
@@ -64,7 +68,8 @@ fn negotiate(port: &Port, data: &Udata<'_>) -> Result<bool> {
     let (oldest, newest) = EXTENSION_VERSIONS.into_inner();
     data.respond(&ContextResponse { oldest, newest })?;
     if !EXTENSION_VERSIONS.contains(&version) {
-        report!(port, VersionRefused, Version, "a provider wants version {version} of the ABI's extension, and this module has {oldest} to {newest}: install the two from one release");
+        port.count(Counter::VersionRefused, 1);
+        port.print(fmt!("a provider wants version {version} of the ABI's extension, and this module has {oldest} to {newest}: install the two from one release"));
         // ib_core keeps `EPROTONOSUPPORT` for itself.
         return Err(EPROTO);
     }
@@ -72,15 +77,37 @@ fn negotiate(port: &Port, data: &Udata<'_>) -> Result<bool> {
 }
 
 impl Context {
-    pub(crate) fn new(port: &Port, data: &Udata<'_>) -> Result<Arc<Self>> {
-        let is_extended = negotiate(port, data)?;
+    pub(crate) fn new(
+        port: &Arc<Port>,
+        supervisors: &Supervisors,
+        data: &Udata<'_>,
+    ) -> Result<Arc<Self>> {
+        let (is_extended, scope) = (negotiate(port, data)?, Scope::new()?);
+        let owner = Owner::process(
+            port,
+            [Some(scope.clone()), supervisors.of_current()],
+            is_extended,
+        )?;
+        owner.admit(rules::Verb::OpenDevice, None)?;
         let context = pin_init!(Self {
             unmapped <- kernel::new_mutex!(KVVec::new(), "Context::unmapped"),
             next_offset: Atomic::new(0),
-            is_extended,
-            serial: Serial::next(),
+            owner,
+            scope,
+            supervision <- kernel::new_mutex!(None, "Context::supervision"),
         });
         Arc::pin_init(context, GFP_KERNEL_ACCOUNT)
+    }
+
+    /// Lends its scope to the contexts that the calling process and its descendants open from now on.
+    pub(crate) fn supervise(&self, supervisors: &Arc<Supervisors>) -> Result {
+        let mut supervision = self.supervision.lock();
+        if supervision.is_some() {
+            return Err(EBUSY);
+        }
+        self.scope.reserve()?;
+        *supervision = Some(Supervision::new(supervisors, &self.scope)?);
+        Ok(())
     }
 
     pub(crate) fn mmap(&self, offset: u64, vma: &VmaNew) -> Result {

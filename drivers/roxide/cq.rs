@@ -9,8 +9,9 @@ use crate::abi::{CreateCqRequest, MapInfo, CQ_WITHOUT_DIM, CQ_WITH_DIM};
 use crate::clock::{Clock, Lease, Moment, Stamper};
 use crate::context::{extended_request, no_request, respond, MmapEntry, User};
 use crate::limits::{MAX_CQE, MAX_MODERATION_COUNT};
+use crate::owner::Owner;
 use crate::params;
-use crate::port::{counters::Counter, log::report, Port};
+use crate::port::{counters::Counter, Port};
 use crate::quota::Charge;
 use crate::ring::{Resize, Ring};
 use crate::system::now;
@@ -23,9 +24,13 @@ use ibcore::wq::{Completion, Overflow};
 use kernel::prelude::*;
 use kernel::sync::{Arc, Mutex};
 use kext::compat::{SpinLockIrq, SpinLockIrqGuard, EOPNOTSUPP};
-use kext::sync::{Bh, OnTimer, RunningTimer, Timer};
+use kext::sync::{Bh, OnTimer, RunningTimer, Sleep, Table, Timer};
 use roce::moderation::{Action, Arming, Moderator, Profile, Urgency};
-use roce::Qpn;
+use roce::{Instant, Qpn};
+use softrdma::trace;
+
+/// Every CQ of every link, by an id that traces and `rdma resource` show.
+pub(crate) type AllCqs = Arc<Table<CompletionQueue>>;
 
 struct Inner {
     entries: Entries,
@@ -33,6 +38,8 @@ struct Inner {
     adaptive: Option<Adaptive>,
     stamper: Option<Stamper>,
     overflowed: bool,
+    /// Whether it has been given a `cq_err` event.
+    has_failed: bool,
     /// Whether a completion has been added since the latest event.
     has_news: bool,
     completions: u64,
@@ -49,6 +56,8 @@ pub(crate) struct CompletionQueue {
     timer: Timer<Self>,
     notifier: Arc<Notifier>,
     port: Arc<Port>,
+    pub(crate) owner: Arc<Owner>,
+    id: u32,
 }
 
 impl CompletionQueue {
@@ -96,11 +105,20 @@ impl CompletionQueue {
         if let (Action::Wake(_), Some(adaptive)) = (action, &mut inner.adaptive) {
             let now = now();
             if let Some(profile) = adaptive.period_starts(now) {
-                action = inner.moderator.set_profile(profile, now);
+                action = self.tune(&mut inner.moderator, profile, now);
             }
         }
         self.act(guard, action);
         Ok(())
+    }
+
+    /// Takes a profile from DIM.
+    #[inline]
+    fn tune(&self, moderator: &mut Moderator, profile: Profile, now: Instant) -> Action {
+        if let Some(event) = trace::dim().filter(|_| moderator.profile() != profile) {
+            event.record(&self.port.link, self.id, profile.count, profile.period_us);
+        }
+        moderator.set_profile(profile, now)
     }
 
     #[cold]
@@ -111,13 +129,34 @@ impl CompletionQueue {
         if first {
             self.notifier.event(Event::CQ_ERR);
         }
-        report!(
-            self.port,
-            CqOverflows,
-            CqOverflow,
-            "a CQ of {capacity} entries overflowed: poll it sooner or make it larger"
-        );
+        self.port.count(Counter::CqOverflows, 1);
+        if first {
+            self.owner.explain(fmt!(
+                "a CQ of {capacity} entries overflowed: poll it sooner or make it larger"
+            ));
+        }
         Overflow
+    }
+
+    /// Raises its error event, for a fault rule.
+    pub(crate) fn fail(&self) {
+        if !core::mem::replace(&mut self.inner.lock().has_failed, true) {
+            self.notifier.event(Event::CQ_ERR);
+        }
+    }
+
+    pub(crate) fn has_failed(&self) -> bool {
+        self.inner.lock().has_failed
+    }
+
+    /// How many completions a process's CQ has had, and how many of those have been polled.
+    pub(crate) fn totals(&self) -> (u64, u64) {
+        let mut inner = self.inner.lock();
+        let waiting = inner.entries.ring().map_or(0, |ring| ring.len());
+        (
+            inner.completions,
+            inner.completions.saturating_sub(waiting.into()),
+        )
     }
 
     /// Does what the moderator has asked, and unlocks.
@@ -159,6 +198,13 @@ pub(crate) struct Cq {
     mmap_entry: Pin<KBox<Mutex<Option<MmapEntry>>>>,
     _lease: Option<Lease>,
     _charge: Charge,
+    all: AllCqs,
+}
+
+impl Drop for Cq {
+    fn drop(&mut self) {
+        self.all.remove(self.queue.id);
+    }
 }
 
 /// A ring for `count` completions, which the process is told how to map.
@@ -184,14 +230,15 @@ fn wants_dim(user: Option<&User<'_>>) -> Result<bool> {
 impl Cq {
     /// Makes one, and says how many completions it holds.
     pub(crate) fn new(
-        port: &Arc<Port>,
+        all: &AllCqs,
+        owner: &Arc<Owner>,
         clock: &Arc<Clock>,
         charge: Charge,
         init: CqInit,
         user: Option<&User<'_>>,
     ) -> Result<(Self, u32)> {
         let adaptive = wants_dim(user)?;
-        if init.stamped && !user.is_some_and(|user| user.context.is_extended) {
+        if init.stamped && !owner.is_extended {
             return Err(EOPNOTSUPP);
         }
         let (entries, mmap_entry) = match init.kernel {
@@ -207,27 +254,32 @@ impl Cq {
             adaptive: adaptive.then(Adaptive::new).transpose()?,
             stamper,
             overflowed: false,
+            has_failed: false,
             has_news: false,
             completions: 0,
             events: 0,
         };
         let notifier = init.notifier;
-        let queue = pin_init!(CompletionQueue {
-            inner <- kext::new_spinlock_irq!(inner, "CompletionQueue::inner"),
-            timer <- Timer::new(),
-            notifier,
-            port: port.clone(),
-        });
-        let queue = Arc::pin_init(queue, GFP_KERNEL_ACCOUNT)?;
+        let mmap_entry = kernel::new_mutex!(mmap_entry, "Cq::mmap_entry");
+        let mmap_entry = KBox::pin_init(mmap_entry, GFP_KERNEL_ACCOUNT)?;
+        let queue = all.insert(1..=i32::MAX as u32, Sleep::Allowed, |id| {
+            let queue = pin_init!(CompletionQueue {
+                inner <- kext::new_spinlock_irq!(inner, "CompletionQueue::inner"),
+                timer <- Timer::new(),
+                notifier,
+                port: owner.port.clone(),
+                owner: owner.clone(),
+                id,
+            });
+            Arc::pin_init(queue, GFP_KERNEL_ACCOUNT)
+        })?;
         let cq = Self {
-            _timer: Timer::start(&queue)?,
+            _timer: Timer::start(&queue).inspect_err(|_| all.remove(queue.id))?,
             queue,
-            mmap_entry: KBox::pin_init(
-                kernel::new_mutex!(mmap_entry, "Cq::mmap_entry"),
-                GFP_KERNEL_ACCOUNT,
-            )?,
+            mmap_entry,
             _lease: lease,
             _charge: charge,
+            all: all.clone(),
         };
         Ok((cq, capacity))
     }
@@ -254,7 +306,7 @@ impl Cq {
         if let Some(adaptive) = &mut inner.adaptive {
             let now = now();
             if let Some(profile) = adaptive.rearmed(inner.events, inner.completions, now) {
-                action = inner.moderator.set_profile(profile, now);
+                action = self.queue.tune(&mut inner.moderator, profile, now);
             }
         }
         inner.moderator.arm(if solicited_only {
@@ -302,6 +354,7 @@ impl Cq {
         };
         let (completions, events) = (inner.completions, inner.events);
         drop(inner);
+        attrs.put(c"id", self.queue.id.into())?;
         attrs.put(c"count", profile.count.into())?;
         attrs.put(c"period", profile.period_us.into())?;
         attrs.put(c"completions", completions)?;

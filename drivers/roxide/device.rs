@@ -5,32 +5,70 @@
 use crate::ah::Ah;
 use crate::clock::{self, Clock};
 use crate::context::{no_request, Context, User};
-use crate::cq::Cq;
+use crate::cq::{AllCqs, Cq};
+use crate::injector::Injector;
 use crate::mr::{self, Keys, Mr, Mw};
 use crate::multicast::Groups;
+use crate::owner::Owner;
 use crate::pd::Pd;
 use crate::port::{counters, log::report, Port};
 use crate::qp::{self, AllQps, Qp, QpTable, Watcher};
 use crate::quota::Quota;
+use crate::scope::Mode;
 use crate::srq::Srq;
-use crate::{abi, limits};
-use ibcore::types::{DriverId, Gid, Lkey, QpState, Rkey};
+use crate::supervisor::Supervisors;
+use crate::{abi, control, limits, refusal};
+use ibcore::types::{DriverId, Gid, Lkey, QpState, QpType, Rkey};
 use ibcore::umem::{FastReg, Prefetch};
 use ibcore::verbs::{AddressVector, AhAttr, Attribute, Capabilities, CqInit, DmaBuf, Driver};
 use ibcore::verbs::{DriverAttrs, Offer, PortAttr, Protocol, QpAttributes, QpChange, QpInit};
-use ibcore::verbs::{SrqAttributes, SrqInit, Udata, UserBuffer};
+use ibcore::verbs::{ObjectKind, PortCounters, SrqAttributes, SrqInit, Udata, UserBuffer};
+use kernel::fmt::Arguments;
 use kernel::mm::virt::VmaNew;
 use kernel::prelude::*;
-use kernel::sync::Arc;
+use kernel::sync::atomic::Relaxed;
+use kernel::sync::{Arc, Mutex};
 use kext::compat::param_value;
+use kext::debugfs::{Dir, DirWithFile};
 use kext::net::{Address, Incoming, NetDev, NetDevInfo};
-use kext::sync::{Bh, Sleep};
+use kext::sync::{Bh, Sleep, Table};
 use roce::{Key, Qpn};
+use rules::Verb;
 use softrdma::{Link, LinkDriver};
+
+/// What all the links have in common.
+pub(crate) struct Shared {
+    qps: AllQps,
+    cqs: AllCqs,
+    supervisors: Arc<Supervisors>,
+    debugfs: Arc<Dir>,
+}
+
+impl Shared {
+    pub(crate) fn new() -> Result<Self> {
+        Ok(Self {
+            qps: Arc::pin_init(Table::new(), GFP_KERNEL)?,
+            cqs: Arc::pin_init(Table::new(), GFP_KERNEL)?,
+            supervisors: Supervisors::new()?,
+            debugfs: Arc::new(Dir::new(Device::LINK_TYPE, None), GFP_KERNEL)?,
+        })
+    }
+}
+
+/// A device's place in debugfs. It is given up in `release`, since dropping a folder sleeps.
+struct Debugfs {
+    parent: Arc<Dir>,
+    own: Option<DirWithFile<Injector>>,
+}
 
 #[pin_data]
 pub(crate) struct Device {
     port: Arc<Port>,
+    kernel: Arc<Owner>,
+    injector: Arc<Injector>,
+    supervisors: Arc<Supervisors>,
+    #[pin]
+    debugfs: Mutex<Option<Debugfs>>,
     keys: Arc<Keys>,
     qps: Arc<QpTable>,
     clock: Arc<Clock>,
@@ -45,15 +83,29 @@ pub(crate) struct Device {
 }
 
 impl LinkDriver for Device {
-    type Shared = AllQps;
+    type Shared = Shared;
 
     const LINK_TYPE: &'static CStr = c"roxide";
     const PORT: u16 = roce::wire::UDP_PORT;
 
-    fn new(all: &AllQps, link: Arc<Link>, netdev: &NetDevInfo) -> Result<Arc<Self>> {
+    fn new(shared: &Shared, link: Arc<Link>, netdev: &NetDevInfo) -> Result<Arc<Self>> {
         let (port, keys) = (Port::new(link, netdev)?, Keys::new()?);
-        let qps = QpTable::new(all, port.clone(), keys.clone())?;
+        let qps = QpTable::new(&shared.qps, port.clone(), keys.clone())?;
+        let injector = Injector {
+            port: port.clone(),
+            qps: shared.qps.clone(),
+            cqs: shared.cqs.clone(),
+        };
+        let debugfs = Debugfs {
+            parent: shared.debugfs.clone(),
+            own: None,
+        };
+        let kernel_owner = Owner::kernel(&port)?;
         let device = try_pin_init!(Self {
+            debugfs <- kernel::new_mutex!(Some(debugfs), "Device::debugfs"),
+            kernel: kernel_owner,
+            injector: Arc::new(injector, GFP_KERNEL)?,
+            supervisors: shared.supervisors.clone(),
             port,
             keys,
             qps,
@@ -73,12 +125,21 @@ impl LinkDriver for Device {
         self.port.netdev_changed(netdev, has_flipped);
     }
 
+    fn renamed(&self, name: Option<&CStr>) {
+        if let Some(Debugfs { parent, own }) = &mut *self.debugfs.lock() {
+            *own = None;
+            let dir = name.map(|name| Dir::new(name, Some(parent.clone())));
+            *own = dir.map(|dir| dir.with_file(c"faults", self.injector.clone()));
+        }
+    }
+
     fn release(&self) {
+        *self.debugfs.lock() = None;
         self.clock.release();
     }
 
-    fn forget_orphaned_routes(all: &AllQps) {
-        qp::forget_orphaned_routes(all);
+    fn forget_orphaned_routes(shared: &Shared) {
+        qp::forget_orphaned_routes(&shared.qps);
     }
 
     fn wrong_vrf(&self, destination: Address) {
@@ -125,6 +186,27 @@ fn destination_qp(buffer: &Incoming) -> Option<Qpn> {
     (!buffer.headers().is_empty()).then_some(Qpn::new(u32::from_be_bytes(*field)))
 }
 
+impl Device {
+    fn owner<'a>(&'a self, context: Option<&'a Arc<Context>>) -> &'a Arc<Owner> {
+        context.map_or(&self.kernel, |context| &context.owner)
+    }
+}
+
+/// Runs a verb that registers `buffer`.
+fn register<T>(
+    pd: &Pd,
+    verb: Verb,
+    buffer: &UserBuffer,
+    body: impl FnOnce() -> Result<T>,
+) -> Result<T> {
+    refusal::run_on(
+        &pd.owner,
+        verb,
+        fmt!(" of {} bytes at {:#x}", buffer.size(), buffer.address()),
+        body,
+    )
+}
+
 fn with_key(mr: Mr) -> (Mr, Rkey) {
     let key = Rkey(mr.key.0);
     (mr, key)
@@ -168,6 +250,24 @@ impl Driver for Device {
             show: |device, out| out.write_str(device.clock.source()),
             store: Some(|device, word| device.clock.set_source(&device.port.link, word)),
         },
+        Attribute {
+            name: c"strict",
+            show: |device, out| write!(out, "{}", u8::from(device.port.scope.is(Mode::Strict))),
+            store: Some(|device, word| {
+                let is_on = kernel::str::kstrtobool_bytes(word.as_bytes())?;
+                device.port.scope.set(Mode::Strict, is_on);
+                Ok(())
+            }),
+        },
+        Attribute {
+            name: c"strict_seed",
+            show: |device, out| write!(out, "{}", device.port.scope.seed.load(Relaxed)),
+            store: Some(|device, word| {
+                let seed = rules::number(word.as_bytes(), u64::MAX).ok_or(EINVAL)?;
+                device.port.scope.seed.store(seed, Relaxed);
+                Ok(())
+            }),
+        },
     ];
 
     fn query_port(&self) -> Result<PortAttr> {
@@ -175,15 +275,17 @@ impl Driver for Device {
     }
 
     fn query_device(&self, user: User<'_>) -> Result<Offer> {
+        let owner = &user.context.owner;
+        owner.admit(Verb::QueryDevice, None)?;
         no_request(Some(&user))?;
         // Reading a NIC's clock is slow and can fail, so it is done only for a response.
-        if user.context.is_extended && user.data.has_room::<u8>() {
+        if owner.is_extended && user.data.has_room::<u8>() {
             user.data.respond(&self.clock.read()?)?;
         }
         // The stock provider can use neither.
         Ok(Offer {
-            ticks: user.context.is_extended.then_some(clock::TICKS),
-            has_moderation: user.context.is_extended,
+            ticks: owner.is_extended.then_some(clock::TICKS),
+            has_moderation: owner.is_extended,
         })
     }
 
@@ -199,16 +301,39 @@ impl Driver for Device {
         self.port.total(index)
     }
 
+    fn port_counters(&self) -> PortCounters {
+        self.port.standard_counters()
+    }
+
+    fn explain(&self, context: Option<&Arc<Context>>, why: Arguments<'_>) {
+        self.owner(context).explain(why);
+    }
+
+    fn explain_qp(qp: &Qp, why: Arguments<'_>) {
+        qp.pair.explain(why);
+    }
+
+    fn abandoned(context: &Arc<Context>, kind: ObjectKind) {
+        context.owner.count_abandoned(kind);
+    }
+
+    fn control(&self, user: User<'_>) -> Result {
+        control::serve(&user, &self.injector, &self.qps, &self.supervisors)
+    }
+
     fn alloc_context(&self, data: Udata<'_>) -> Result<Arc<Context>> {
-        Context::new(&self.port, &data)
+        Context::new(&self.port, &self.supervisors, &data)
     }
 
     fn mmap(context: &Arc<Context>, offset: u64, vma: &VmaNew) -> Result {
         context.mmap(offset, vma)
     }
 
-    fn alloc_pd(&self) -> Result<Pd> {
-        self.pds.charge().map(Pd::new)
+    fn alloc_pd(&self, context: Option<&Arc<Context>>) -> Result<Pd> {
+        let owner = self.owner(context);
+        refusal::run(owner, Verb::AllocPd, || {
+            Ok(Pd::new(self.pds.charge()?, owner))
+        })
     }
 
     fn create_ah(
@@ -218,8 +343,10 @@ impl Driver for Device {
         sleep: Sleep,
         user: Option<User<'_>>,
     ) -> Result<(Ah, u32)> {
-        let path = self.port.resolve(&vector)?;
-        let ah = Ah::new(&self.qps.destinations, pd, path, sleep, user.as_ref())?;
+        let ah = refusal::run(&pd.owner, Verb::CreateAh, || {
+            let path = pd.owner.resolve(&vector)?;
+            Ah::new(&self.qps.destinations, pd, path, sleep, user.as_ref())
+        })?;
         let number = ah.destination.number;
         Ok((ah, number))
     }
@@ -229,13 +356,17 @@ impl Driver for Device {
     }
 
     fn create_cq(&self, init: CqInit, user: Option<User<'_>>) -> Result<(Cq, u32)> {
-        Cq::new(
-            &self.port,
-            &self.clock,
-            self.cqs.charge()?,
-            init,
-            user.as_ref(),
-        )
+        let owner = self.owner(user.as_ref().map(|user| user.context));
+        refusal::run(owner, Verb::CreateCq, || {
+            Cq::new(
+                &self.injector.cqs,
+                owner,
+                &self.clock,
+                self.cqs.charge()?,
+                init,
+                user.as_ref(),
+            )
+        })
     }
 
     fn req_notify_cq(cq: &Cq, solicited_only: bool) -> bool {
@@ -243,11 +374,18 @@ impl Driver for Device {
     }
 
     fn resize_cq(cq: &Cq, entries: u32, user: User<'_>) -> Result<u32> {
-        cq.resize(entries, &user)
+        refusal::run_on(
+            &cq.queue.owner,
+            Verb::ResizeCq,
+            fmt!(" to {entries}"),
+            || cq.resize(entries, &user),
+        )
     }
 
     fn modify_cq(cq: &Cq, count: u16, period_us: u16) -> Result {
-        cq.moderate(count, period_us)
+        refusal::run(&cq.queue.owner, Verb::ModifyCq, || {
+            cq.moderate(count, period_us)
+        })
     }
 
     fn has_dim(cq: &Cq) -> bool {
@@ -259,7 +397,9 @@ impl Driver for Device {
     }
 
     fn create_srq(&self, pd: &Pd, init: SrqInit, user: Option<User<'_>>) -> Result<Srq> {
-        Srq::new(self.srqs.charge()?, pd, init, user.as_ref())
+        refusal::run(&pd.owner, Verb::CreateSrq, || {
+            Srq::new(self.srqs.charge()?, pd, init, user.as_ref())
+        })
     }
 
     fn modify_srq(
@@ -268,7 +408,9 @@ impl Driver for Device {
         limit: Option<u32>,
         user: Option<User<'_>>,
     ) -> Result {
-        srq.modify(max_wr, limit, user.as_ref())
+        refusal::run(&srq.owner, Verb::ModifySrq, || {
+            srq.modify(max_wr, limit, user.as_ref())
+        })
     }
 
     fn query_srq(srq: &Srq) -> Result<SrqAttributes> {
@@ -276,7 +418,10 @@ impl Driver for Device {
     }
 
     fn create_qp(&self, init: &mut QpInit<'_, Self>, user: Option<User<'_>>) -> Result<(Qp, u32)> {
-        let qp = Qp::new(&self.qps, &self.watcher, init, user.as_ref())?;
+        let (owner, is_gsi) = (&init.pd.owner, init.kind == QpType::GSI);
+        owner.admit(Verb::CreateQp, is_gsi.then_some(Qpn::GSI))?;
+        let qp = Qp::new(&self.qps, &self.watcher, init, user.as_ref())
+            .inspect_err(|error| refusal::explain(owner, Verb::CreateQp, fmt!(""), *error))?;
         let number = qp.pair.number.get();
         Ok((qp, number))
     }
@@ -286,7 +431,12 @@ impl Driver for Device {
     }
 
     fn query_qp(qp: &Qp) -> Result<QpAttributes> {
+        qp.pair.owner.admit(Verb::QueryQp, Some(qp.pair.number))?;
         Ok(qp.pair.attributes())
+    }
+
+    fn fill_res_qp(qp: &Qp, attrs: &mut DriverAttrs<'_>) -> Result {
+        qp.pair.describe(attrs)
     }
 
     fn qp_state(qp: &Qp) -> QpState {
@@ -307,31 +457,44 @@ impl Driver for Device {
     }
 
     fn attach_mcast(&self, qp: &Qp, group: Gid) -> Result {
-        (self.groups).attach(&self.port.link, Address(group.0), &qp.pair)
+        let owner = &qp.pair.owner;
+        owner.admit(Verb::AttachMcast, Some(qp.pair.number))?;
+        (self
+            .groups
+            .attach(&self.port.link, Address(group.0), &qp.pair))
+        .inspect_err(|error| refusal::explain(owner, Verb::AttachMcast, fmt!(""), *error))
     }
 
     fn detach_mcast(&self, qp: &Qp, group: Gid) -> Result {
-        (self.groups).detach(&self.port.link, Address(group.0), &qp.pair)
+        (self
+            .groups
+            .detach(&self.port.link, Address(group.0), &qp.pair))
+        .inspect_err(|_| {
+            qp.pair.explain(fmt!(
+                "detach_mcast: it is not in the group {}",
+                Address(group.0)
+            ))
+        })
     }
 
     fn reg_user_mr(&self, pd: &Pd, buffer: &UserBuffer) -> Result<(Mr, Rkey)> {
-        Mr::register(&self.keys, self.mrs.charge()?, pd, buffer).map(with_key)
+        register(pd, Verb::RegMr, buffer, || {
+            Mr::register(&self.keys, self.mrs.charge()?, pd, buffer)
+        })
+        .map(with_key)
     }
 
     fn reg_dmabuf_mr(&self, pd: &Pd, dma_buf: &DmaBuf, part: &UserBuffer) -> Result<(Mr, Rkey)> {
-        Mr::import(
-            &self.keys,
-            self.mrs.charge()?,
-            pd,
-            dma_buf,
-            part,
-            &self.port,
-        )
+        register(pd, Verb::RegDmabufMr, part, || {
+            Mr::import(&self.keys, self.mrs.charge()?, pd, dma_buf, part)
+        })
         .map(with_key)
     }
 
     fn rereg_user_mr(mr: &Mr, pd: &Pd, buffer: &UserBuffer, moved: bool) -> Result {
-        mr.reregister(pd, buffer, moved)
+        register(pd, Verb::ReregMr, buffer, || {
+            mr.reregister(pd, buffer, moved)
+        })
     }
 
     fn advise_mr(
@@ -342,11 +505,20 @@ impl Driver for Device {
         length: u32,
         purpose: Prefetch,
     ) -> Result {
-        mr::prefetch(&self.keys, pd, Key(key.0), address, length, purpose)
+        let prefetch = || mr::prefetch(&self.keys, pd, Key(key.0), address, length, purpose);
+        refusal::run_on(
+            &pd.owner,
+            Verb::AdviseMr,
+            fmt!(" of {length} bytes at {address:#x}"),
+            prefetch,
+        )
     }
 
     fn alloc_mr(&self, pd: &Pd, pages: Arc<FastReg>) -> Result<(Mr, Rkey)> {
-        Mr::allocate(&self.keys, self.mrs.charge()?, pd, pages).map(with_key)
+        refusal::run(&pd.owner, Verb::AllocMr, || {
+            Mr::allocate(&self.keys, self.mrs.charge()?, pd, pages)
+        })
+        .map(with_key)
     }
 
     fn dereg_mr(mr: &Mr) -> Result {
@@ -354,7 +526,9 @@ impl Driver for Device {
     }
 
     fn alloc_mw(&self, pd: &Pd, is_type_2: bool) -> Result<(Mw, Rkey)> {
-        let mw = Mw::new(&self.keys, self.mws.charge()?, pd, is_type_2)?;
+        let mw = refusal::run(&pd.owner, Verb::AllocMw, || {
+            Mw::new(&self.keys, self.mws.charge()?, pd, is_type_2)
+        })?;
         let key = Rkey(mw.key.0);
         Ok((mw, key))
     }

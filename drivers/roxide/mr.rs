@@ -5,6 +5,7 @@
 
 mod access;
 mod bounds;
+mod denial;
 mod keys;
 mod paging;
 mod region;
@@ -12,6 +13,7 @@ mod verbs;
 mod window;
 
 pub(crate) use access::{MrAccess, Recent, Registration};
+pub(crate) use denial::Denial;
 pub(crate) use keys::Keys;
 pub(crate) use paging::Paging;
 pub(crate) use verbs::{prefetch, Mr, Mw};

@@ -2,7 +2,9 @@
 
 //! Protection domains.
 
+use crate::owner::Owner;
 use crate::quota::{Charge, Serial};
+use kernel::sync::Arc;
 
 /// Names a PD in the objects that belong to it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -10,13 +12,15 @@ pub(crate) struct Domain(Serial);
 
 pub(crate) struct Pd {
     pub(crate) domain: Domain,
+    pub(crate) owner: Arc<Owner>,
     _charge: Charge,
 }
 
 impl Pd {
-    pub(crate) fn new(charge: Charge) -> Self {
+    pub(crate) fn new(charge: Charge, owner: &Arc<Owner>) -> Self {
         Self {
             domain: Domain(Serial::next()),
+            owner: owner.clone(),
             _charge: charge,
         }
     }

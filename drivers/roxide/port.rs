@@ -6,24 +6,29 @@
 pub(crate) mod counters;
 pub(crate) mod log;
 
+use crate::quota::Serial;
+use crate::scope::{Mode, Scope};
 use counters::Counter;
-use ibcore::verbs::{roce_mtu, AddressVector, PortAttr};
+use ibcore::verbs::{roce_mtu, PortAttr, PortCounters};
 use kernel::fmt::Arguments;
 use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::Arc;
-use kext::compat::EADDRNOTAVAIL;
 use kext::net::NetDevInfo;
 use kext::sync::Counters;
-use log::{report, Cause, Log};
+use log::{Cause, Log};
 use roce::Mtu;
-use softrdma::{Link, Path, PathError};
+use softrdma::{trace, Link};
 
 pub(crate) struct Port {
     pub(crate) link: Arc<Link>,
     mtu: Atomic<u32>,
     counters: Counters<{ counters::NAMES.len() }>,
     log: Log,
+    /// The rules and strict mode of the whole device.
+    pub(crate) scope: Arc<Scope>,
+    /// A [`Serial`] from the time of the latest `device_fatal` event.
+    failed_at: Atomic<u64>,
 }
 
 impl Port {
@@ -33,6 +38,8 @@ impl Port {
             mtu: Atomic::new(roce_mtu(netdev.mtu)),
             counters: Counters::new()?,
             log: Log::new(),
+            scope: Scope::new()?,
+            failed_at: Atomic::new(0),
         };
         Ok(Arc::new(port, GFP_KERNEL)?)
     }
@@ -54,7 +61,7 @@ impl Port {
         // The specification gives these two counters 16 bits.
         let total = |counter| self.total(counter as usize).min(u16::MAX.into()) as u32;
         Ok(PortAttr {
-            is_active: netdev.is_active,
+            is_active: netdev.is_active && !self.scope.is(Mode::PortDown),
             active_mtu: roce_mtu(netdev.mtu),
             phys_mtu: netdev.mtu,
             bad_pkeys: total(Counter::BadPkey),
@@ -72,25 +79,41 @@ impl Port {
         self.counters.sum(index)
     }
 
-    /// Counts a fault, and logs it unless its cause has been logged lately.
+    pub(crate) fn standard_counters(&self) -> PortCounters {
+        let total = |counter| self.total(counter as usize);
+        PortCounters {
+            sent_packets: total(Counter::SentPackets),
+            sent_bytes: total(Counter::SentBytes),
+            received_packets: total(Counter::ReceivedPackets),
+            received_bytes: total(Counter::ReceivedBytes),
+            receive_errors: total(Counter::Malformed).wrapping_add(total(Counter::BadIcrc)),
+            send_discards: total(Counter::SendError),
+            bad_pkeys: total(Counter::BadPkey),
+            link_downs: total(Counter::LinkDowned),
+        }
+    }
+
+    /// Counts and traces a packet that has reached no QP, and logs it unless its cause has been lately.
     #[cold]
-    pub(crate) fn report(&self, counter: Counter, cause: Cause, line: Arguments<'_>) {
+    pub(crate) fn drop_packet(&self, counter: Counter, cause: Cause, line: Arguments<'_>) {
         self.count(counter, 1);
+        if let Some(event) = trace::drop() {
+            event.record(&self.link, 0, counter.name());
+        }
         self.log.write(&self.link, cause, line);
     }
 
-    /// Resolves a consumer's address vector, or logs why it cannot be used.
-    pub(crate) fn resolve(&self, vector: &AddressVector<'_>) -> Result<Path> {
-        Path::resolve(&self.link, vector).map_err(|why| match why {
-            PathError::LinkGone => ENODEV,
-            PathError::SourceGone(source) => {
-                report!(self, GidRefused, BadPath, "GID {source} is no longer an address of this link: pick another GID index");
-                EADDRNOTAVAIL
-            }
-            PathError::MixedFamilies { source, destination } => {
-                report!(self, GidRefused, BadPath, "GID {source} cannot reach {destination}: pick a GID index of the same IP version");
-                EINVAL
-            }
-        })
+    /// Logs a line about a QP or a verb, unless the device has logged very many lately.
+    pub(crate) fn print(&self, line: Arguments<'_>) {
+        self.log.print(&self.link, line);
+    }
+
+    /// Fails the device for the contexts that are open now.
+    pub(crate) fn fail(&self) {
+        self.failed_at.store(Serial::next().0, Relaxed);
+    }
+
+    pub(crate) fn has_failed_since(&self, serial: Serial) -> bool {
+        serial.0 < self.failed_at.load(Relaxed)
     }
 }

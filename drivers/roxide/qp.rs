@@ -8,12 +8,18 @@
 //! 2. [`host`] is the transport's view of the work queues during that pass.
 //! 3. [`transmit`] reads the payload through [`memory`], and sends a buffer that [`framer`] lays out.
 //! 4. [`receive`] gives the transport the ACK, and [`host`] then completes the request.
+//!
+//! [`failure`] and [`logging`] say why work has failed, and [`testing`] has strict mode and the fault rules.
 
 mod arrival;
 mod attributes;
 mod backlog;
+mod describe;
+mod failure;
 mod framer;
 mod host;
+mod log;
+mod logging;
 mod loopback;
 mod memory;
 mod observer;
@@ -21,6 +27,9 @@ mod pair;
 mod receive;
 mod runner;
 mod table;
+mod test_state;
+mod testing;
+mod tracing;
 mod transmit;
 mod tx_cpu;
 mod tx_path;
@@ -28,6 +37,6 @@ mod verbs;
 mod watcher;
 
 pub(crate) use pair::{AllQps, QpTable, QueuePair};
-pub(crate) use table::forget_orphaned_routes;
+pub(crate) use table::{fail_each, forget_orphaned_routes};
 pub(crate) use verbs::Qp;
 pub(crate) use watcher::Watcher;

@@ -33,8 +33,9 @@ impl Drop for Charge {
 }
 
 /// Tells an object from every other that there has been, as its address or its number cannot.
+/// Later objects have higher ones.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Serial(u64);
+pub(crate) struct Serial(pub(crate) u64);
 
 impl Serial {
     pub(crate) fn next() -> Self {

@@ -100,6 +100,11 @@ impl Ring {
         self.publish(self.index_offsets().0, self.slot(0));
     }
 
+    /// Moves past one entry, which the process gets back at the next [`Self::advance`].
+    pub(crate) fn skip(&mut self) {
+        self.index = self.index.wrapping_add(1);
+    }
+
     /// Hands back every entry that is waiting to be consumed.
     pub(crate) fn discard(&mut self) {
         self.advance(self.len());

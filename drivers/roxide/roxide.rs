@@ -12,25 +12,29 @@
 //! | module | job |
 //! |---|---|
 //! | `abi`, `limits`, `params`, `system` | Layouts, limits, switches and two small helpers. |
+//! | `quota`, `scope`, `supervisor` | Counts of objects; fault rules and strict mode, and whom they hold for. |
 //! | `port` | The link, the counters and the log. |
-//! | `quota`, `pd`, `context`, `clock` | What the other objects are made from. |
+//! | `owner`, `refusal` | Whose an object is, and why a verb has failed. |
+//! | `pd`, `context`, `clock` | What the other objects are made from. |
 //! | `ring` | A queue that is shared with a process. |
 //! | `mr`, `ah` | Regions, windows and address handles. |
 //! | `wq`, `cq`, `srq` | Work queues and completion queues. |
 //! | `qp`, `multicast` | Queue pairs, which are the transport's host. |
+//! | `injector`, `control` | Take rules and events from debugfs, and from a process. |
 //! | `device` | Joins the parts, and implements the verbs. |
 //!
 //! # Lock order
 //!
 //! 1. Mutexes: `Groups::changing`, `Clock::choice`, `Watcher::running`, and the `mmap_entry` of a CQ
-//!    or an SRQ. Only `Context::unmapped` is taken under one of them.
+//!    or an SRQ, under which only `Context::unmapped` is taken; `Device::debugfs`; and
+//!    `Context::supervision`, then `Supervisors::list`
 //! 2. `Groups::members`, `Scanner::state`
 //! 3. `QueuePair::inner`
 //! 4. `SharedQueue::inner`, `Window::state`
 //! 5. `FastReg::state`
 //! 6. `RxBacklog::arrivals`, `CompletionQueue::inner`. The last turns interrupts off, because kernel
 //!    consumers arm it from any context.
-//! 7. `NicTime::line`, and the locks of a kernel consumer's queues, which `ibcore` keeps
+//! 7. `NicTime::line`, `Scope::state`, and the locks of a kernel consumer's queues, which `ibcore` keeps
 
 #![forbid(unsafe_code)]
 #![deny(
@@ -45,25 +49,29 @@ mod abi;
 mod ah;
 mod clock;
 mod context;
+mod control;
 mod cq;
 mod device;
+mod injector;
 mod limits;
 mod mr;
 mod multicast;
+mod owner;
 mod params;
 mod pd;
 mod port;
 mod qp;
 mod quota;
+mod refusal;
 mod ring;
+mod scope;
 mod srq;
+mod supervisor;
 mod system;
 mod wq;
 
 use kernel::prelude::*;
-use kernel::sync::Arc;
 use kext::compat::param_value;
-use kext::sync::Table;
 use softrdma::Registration;
 
 module! {
@@ -91,7 +99,7 @@ impl kernel::Module for Roxide {
             return Err(EINVAL);
         }
         Ok(Self {
-            _links: Registration::new(Arc::pin_init(Table::new(), GFP_KERNEL)?)?,
+            _links: Registration::new(device::Shared::new()?)?,
         })
     }
 }

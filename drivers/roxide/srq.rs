@@ -5,6 +5,7 @@
 use crate::abi::{CreateSrqResponse, MapInfo, ModifySrqRequest};
 use crate::context::{no_request, respond, MmapEntry, User};
 use crate::limits::MAX_WR;
+use crate::owner::Owner;
 use crate::pd::{Domain, Pd};
 use crate::quota::Charge;
 use crate::ring::Resize;
@@ -36,6 +37,10 @@ pub(crate) struct SharedQueue {
 }
 
 impl SharedQueue {
+    pub(crate) fn len(&self, bh: &Bh) -> u32 {
+        self.inner.lock(bh).queue.len()
+    }
+
     pub(crate) fn take(&self, receive: &mut Receive, bh: &Bh) -> Option<()> {
         let mut inner = self.inner.lock(bh);
         inner.queue.take(receive)?;
@@ -49,6 +54,7 @@ impl SharedQueue {
 
 pub(crate) struct Srq {
     pub(crate) shared: Arc<SharedQueue>,
+    pub(crate) owner: Arc<Owner>,
     mmap_entry: Pin<KBox<Mutex<Option<MmapEntry>>>>,
     _charge: Charge,
 }
@@ -90,6 +96,7 @@ impl Srq {
         let mmap_entry = kernel::new_mutex!(mmap_entry, "Srq::mmap_entry");
         Ok(Self {
             shared: Arc::pin_init(shared, GFP_KERNEL_ACCOUNT)?,
+            owner: pd.owner.clone(),
             mmap_entry: KBox::pin_init(mmap_entry, GFP_KERNEL_ACCOUNT)?,
             _charge: charge,
         })

@@ -12,4 +12,4 @@ mod wqe;
 pub(crate) use finished::Finished;
 pub(crate) use receive::{Receive, ReceiveQueue};
 pub(crate) use send::SendQueue;
-pub(crate) use wqe::{Detail, Payload};
+pub(crate) use wqe::{Detail, Payload, Wqe};

@@ -39,6 +39,10 @@ pub trait LinkDriver: Driver {
     /// `has_flipped`.
     fn netdev_changed(&self, netdev: &NetDevInfo, has_flipped: bool);
 
+    /// Takes note of the device's name, when it gets one or another, or that it is being unregistered.
+    /// It may sleep.
+    fn renamed(&self, name: Option<&CStr>);
+
     /// Lets go of the netdev, now that the link's consumers are gone. This is the last call, and may
     /// sleep. The device itself may be dropped in softirq.
     fn release(&self);

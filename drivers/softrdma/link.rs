@@ -5,7 +5,7 @@
 
 use crate::netns::Namespaces;
 use core::ptr;
-use ibcore::device_ref::DeviceRef;
+use ibcore::device_ref::{DeviceEvent, DeviceRef};
 use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::{Arc, Mutex};
@@ -92,6 +92,24 @@ impl Link {
     /// The RDMA device's name.
     pub fn name(&self) -> Name<64> {
         (self.device.lock().as_ref()).map_or(Name([0; 64]), DeviceRef::name)
+    }
+
+    /// Tells the device's consumers of an event. Sleeps.
+    pub fn dispatch(&self, event: DeviceEvent) {
+        let device = self.device.lock().clone();
+        if let Some(device) = device {
+            device.dispatch(event);
+        }
+    }
+
+    /// Deletes the netdev's GIDs and makes them again, since ib_core passes on no other event about
+    /// them. Takes the RTNL.
+    pub fn renew_gids(&self) {
+        let device = self.device.lock().clone();
+        if let Some((device, netdev)) = device.zip(self.netdev()) {
+            device.delete_gids(&netdev);
+            device.rescan_gids();
+        }
     }
 
     /// Allocates a buffer as [`Outgoing::new`] does, from the link's recycled pages.

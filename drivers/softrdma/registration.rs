@@ -6,7 +6,7 @@ use crate::driver::LinkDriver;
 use crate::registry::Registry;
 use core::ptr;
 use ibcore::device::LinkOps;
-use kernel::error::from_result;
+use kernel::error::{from_result, to_result};
 use kernel::prelude::*;
 use kernel::sync::atomic::{Acquire, Atomic, Full, Release};
 use kernel::sync::Arc;
@@ -32,7 +32,7 @@ unsafe fn registry<'a, D: LinkDriver>() -> &'a Registry<D> {
 ///
 /// # Invariants
 ///
-/// The link type is registered, and [`REGISTRY`] points to the owner of `reaper`.
+/// The link type and the client are registered, and [`REGISTRY`] points to the owner of `reaper`.
 pub struct Registration<D: LinkDriver> {
     _addresses: [AddressNotifier<Registry<D>>; 2],
     _netdevs: NetDevNotifier<Registry<D>>,
@@ -50,13 +50,20 @@ impl<D: LinkDriver> Registration<D> {
             newlink: Some(newlink::<D>),
             ..Default::default()
         };
+        let client = bindings::ib_client {
+            name: D::LINK_TYPE.as_char_ptr(),
+            add: Some(client_add::<D>),
+            rename: Some(client_rename::<D>),
+            remove: Some(client_remove::<D>),
+            ..Default::default()
+        };
         let device_ops = LinkOps {
             link_type: ptr::null(),
             dealloc_driver: dealloc_driver::<D>,
             add_gid: add_gid::<D>,
             del_gid: del_gid::<D>,
         };
-        let registry = Arc::pin_init(Registry::new(shared, ops, device_ops), GFP_KERNEL)?;
+        let registry = Arc::pin_init(Registry::new(shared, ops, client, device_ops), GFP_KERNEL)?;
         let reaper = Work::start(&registry)?;
         let namespaces = PernetSubsys::register(registry.clone())?;
         let netdevs = NetDevNotifier::register(registry.clone())?;
@@ -65,6 +72,9 @@ impl<D: LinkDriver> Registration<D> {
             AddressNotifier::ipv6(registry.clone())?,
         ];
         (REGISTRY.cmpxchg(ptr::null(), Arc::as_ptr(&registry).cast(), Full)).map_err(|_| EBUSY)?;
+        // SAFETY: The client is pinned in the registry, and `drop` unregisters it.
+        to_result(unsafe { bindings::ib_register_client(registry.client.get()) })
+            .inspect_err(|_| REGISTRY.store(ptr::null(), Release))?;
         // SAFETY: The operations are pinned in the registry, and `drop` unregisters them.
         unsafe { bindings::rdma_link_register(registry.ops.get()) };
         Ok(Self {
@@ -83,6 +93,8 @@ impl<D: LinkDriver> Drop for Registration<D> {
         // SAFETY: By the type invariant they are registered. The call waits for each `newlink`.
         unsafe { bindings::rdma_link_unregister(registry.ops.get()) };
         registry.remove_all(None);
+        // SAFETY: By the type invariant it is registered. The call waits for its callbacks.
+        unsafe { bindings::ib_unregister_client(registry.client.get()) };
         REGISTRY.store(ptr::null(), Release);
     }
 }
@@ -108,6 +120,36 @@ unsafe extern "C" fn newlink<D: LinkDriver>(
 unsafe extern "C" fn dealloc_driver<D: LinkDriver>(device: *mut bindings::ib_device) {
     // SAFETY: `remove_all` waits for this call.
     unsafe { registry::<D>() }.release(device);
+}
+
+/// # Safety
+///
+/// Only ib_core may call this, for the client of a `Registration<D>`.
+unsafe extern "C" fn client_add<D: LinkDriver>(device: *mut bindings::ib_device) -> c_int {
+    // SAFETY: `ib_unregister_client` waits for this call.
+    from_result(|| unsafe { registry::<D>() }.renamed(device, true).map(|()| 0))
+}
+
+/// # Safety
+///
+/// Only ib_core may call this, for the client of a `Registration<D>`.
+unsafe extern "C" fn client_rename<D: LinkDriver>(
+    device: *mut bindings::ib_device,
+    _: *mut c_void,
+) {
+    // SAFETY: `ib_unregister_client` waits for this call.
+    let _ = unsafe { registry::<D>() }.renamed(device, true);
+}
+
+/// # Safety
+///
+/// Only ib_core may call this, for the client of a `Registration<D>`.
+unsafe extern "C" fn client_remove<D: LinkDriver>(
+    device: *mut bindings::ib_device,
+    _: *mut c_void,
+) {
+    // SAFETY: `ib_unregister_client` waits for this call.
+    let _ = unsafe { registry::<D>() }.renamed(device, false);
 }
 
 /// The device, the address and the netdev of a GID.

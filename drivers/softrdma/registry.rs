@@ -12,6 +12,7 @@ use crate::driver::LinkDriver;
 use crate::link::Link;
 use crate::listeners::Listeners;
 use ibcore::device::{Device, LinkOps};
+use ibcore::device_ref::DeviceEvent;
 use kernel::prelude::*;
 use kernel::print::format_strings;
 use kernel::sync::atomic::{Atomic, Full, Relaxed};
@@ -65,6 +66,9 @@ pub(crate) struct Registry<D: LinkDriver> {
     reaper: Work<Self>,
     #[pin]
     pub(crate) ops: Opaque<bindings::rdma_link_ops>,
+    /// ib_core tells only its clients of a new name.
+    #[pin]
+    pub(crate) client: Opaque<bindings::ib_client>,
     /// All but the link type.
     device_ops: LinkOps,
     /// Whether an address has been added since the reaper last ran.
@@ -72,9 +76,9 @@ pub(crate) struct Registry<D: LinkDriver> {
     shared: D::Shared,
 }
 
-// SAFETY: Only ib_core uses `ops`, under its own lock, and the other fields are `Send`.
+// SAFETY: Only ib_core uses `ops` and `client`, under its own locks, and the other fields are `Send`.
 unsafe impl<D: LinkDriver> Send for Registry<D> {}
-// SAFETY: This crate only passes on the address of `ops`, and the other fields are `Sync`.
+// SAFETY: This crate only passes on the addresses of `ops` and `client`, and the other fields are `Sync`.
 unsafe impl<D: LinkDriver> Sync for Registry<D> {}
 
 fn print<D: LinkDriver>(level: &[u8; format_strings::LENGTH], line: kernel::fmt::Arguments<'_>) {
@@ -101,6 +105,7 @@ impl<D: LinkDriver> Registry<D> {
     pub(crate) fn new(
         shared: D::Shared,
         ops: bindings::rdma_link_ops,
+        client: bindings::ib_client,
         device_ops: LinkOps,
     ) -> impl PinInit<Self, Error> {
         try_pin_init!(Self {
@@ -109,6 +114,7 @@ impl<D: LinkDriver> Registry<D> {
             entries <- kernel::new_mutex!(KVec::new(), "Registry::entries"),
             reaper <- kext::new_work!(c"Registry::reaper"),
             ops: Opaque::new(ops),
+            client: Opaque::new(client),
             device_ops,
             has_new_address: Atomic::new(false),
             shared,
@@ -270,6 +276,15 @@ impl<D: LinkDriver> Registry<D> {
         }
     }
 
+    /// Tells the driver the name of `device` if that is a link's, or that it is losing it.
+    pub(crate) fn renamed(&self, device: *mut bindings::ib_device, is_registered: bool) -> Result {
+        let entry = self.find_device(device).ok_or(EOPNOTSUPP)?;
+        let name = entry.device.as_device_ref().name();
+        let name = CStr::from_bytes_until_nul(&name.0).ok();
+        entry.driver.renamed(name.filter(|_| is_registered));
+        Ok(())
+    }
+
     /// Gives up all that a link holds. Its consumers are gone.
     pub(crate) fn release(&self, device: *mut bindings::ib_device) {
         let Some(entry) = self.find_device(device) else {
@@ -297,7 +312,10 @@ impl<D: LinkDriver> Registry<D> {
         let info = netdev.info();
         let has_flipped = entry.link.set_active(info.is_active);
         if has_flipped {
-            (entry.device.as_device_ref()).dispatch_port_event(info.is_active);
+            entry.device.as_device_ref().dispatch(match info.is_active {
+                true => DeviceEvent::PortActive,
+                false => DeviceEvent::PortError,
+            });
         }
         entry.driver.netdev_changed(&info, has_flipped);
     }

@@ -22,6 +22,7 @@ mod path;
 mod registration;
 mod registry;
 mod route;
+pub mod trace;
 
 pub use driver::LinkDriver;
 pub use link::Link;

@@ -9,8 +9,8 @@ source "$(dirname "$0")/lib.sh"
 source "$GUEST/lib/moderation.sh"
 # shellcheck source=selftests/guest/lib/nvme.sh
 source "$GUEST/lib/nvme.sh"
-
-TRACING=/sys/kernel/tracing
+# shellcheck source=selftests/guest/lib/trace.sh
+source "$GUEST/lib/trace.sh"
 
 # counts_seen DEPTH: the CQ's count at each sample of the load at that depth.
 counts_seen() {
@@ -19,7 +19,10 @@ counts_seen() {
 
 user_cq_follows_the_load() {
 	user_dim Y
+	needs_tracing
+	start_trace dim
 	verbs_case load.as_created | tee "$SCRATCH/load"
+	prints "roxide_dim: dev=rdma_. cq=[0-9]+ count=4 period_us=[1-9]" traced
 	at_least "$(counts_seen 128 | sort -n | tail -n 1)" 4
 	# One of the last samples may catch a probe.
 	equal "$(counts_seen 1 | tail -n 2 | sort -n | head -n 1)" 1

@@ -9,13 +9,16 @@ source "$GUEST/lib/stress.sh"
 
 CGROUP=/sys/fs/cgroup/selftest
 
-# log_is_quiet SINCE: lines that differ only in their numbers came five seconds apart.
+# log_is_quiet SINCE: a device's lines about QPs and verbs kept to 100 in five seconds. Others that
+# differ only in their numbers came five seconds apart.
 log_is_quiet() {
-	local count line
+	local periods=$(((SECONDS - $1) / 5 + 2)) owned=': (verbs\[[0-9]+\]|kernel): ' count line
 
 	logged "dropped a malformed packet"
-	read -r count line < <(kernel_log | sed -E 's/\[[ 0-9.]+\]//; s/[0-9]+//g' | sort | uniq -c | sort -rn)
-	((count <= (SECONDS - $1) / 5 + 2)) || fail "$count times in $((SECONDS - $1)) s: $line"
+	at_least $((100 * periods)) "$(kernel_log | grep -cE "rdma_b$owned")"
+	read -r count line < <(kernel_log | grep -vE "$owned" | sed -E 's/\[[ 0-9.]+\]//; s/[0-9]+//g' |
+		sort | uniq -c | sort -rn)
+	((count <= periods)) || fail "$count times in $((SECONDS - $1)) s: $line"
 }
 
 begin_seeded

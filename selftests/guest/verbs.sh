@@ -7,6 +7,8 @@
 source "$(dirname "$0")/lib.sh"
 # shellcheck source=selftests/guest/lib/relay.sh
 source "$GUEST/lib/relay.sh"
+# shellcheck source=selftests/guest/lib/trace.sh
+source "$GUEST/lib/trace.sh"
 
 # Cases in which both ends take part, those that are about one end alone, and
 # those whose path is different when both ends share a device.
@@ -22,22 +24,34 @@ fi
 # Every page size has huge pages of this size, though not as its default.
 HUGE_PAGES=/sys/kernel/mm/hugepages/hugepages-2048kB/nr_hugepages
 
-# lossy LABEL: runs the cases for a bad link, and checks that it was one.
-lossy() {
-	local host repeats gaps
+# spoil HOST: what arrives there is lost, doubled and reordered. rxe has no rules, so netem does it.
+spoil() {
+	local -A other=([a]=b [b]=a)
 
-	repeats=$(counter rdma_b duplicate_request)
-	gaps=$(counter rdma_b out_of_seq_request)
-	for host in a b; do
-		on "$host" tc qdisc add dev "veth_$host" root netem \
+	if [[ -e /sys/class/infiniband/rdma_$1/strict ]]; then
+		needs_rules
+		inject "rdma_$1" {"drop seed=1","duplicate seed=2","delay us=1000 seed=3"}" probability=0.03 times=all"
+	else
+		on "${other[$1]}" tc qdisc add dev "veth_${other[$1]}" root netem \
 			loss 3% duplicate 3% delay 1ms reorder 5% seed 1
-	done
-	verbs "$1" 4 a b 'lossy.*'
-	for host in a b; do
-		on "$host" tc qdisc delete dev "veth_$host" root
-	done
-	check "$1: lossy link caused duplicates" counter_exceeds rdma_b duplicate_request "$repeats"
-	check "$1: lossy link caused gaps" counter_exceeds rdma_b out_of_seq_request "$gaps"
+		defer on "${other[$1]}" tc qdisc delete dev "veth_${other[$1]}" root
+	fi
+}
+
+# lossy LABEL [HOST]: runs the cases for a bad link from a to b, or HOST, and checks that it was one.
+lossy() {
+	local to=${2:-b} CLEANUPS=$SCRATCH/lossy-cleanups repeats gaps
+
+	repeats=$(counter "rdma_$to" duplicate_request)
+	gaps=$(counter "rdma_$to" out_of_seq_request)
+	# ib_core does not wait for a second ARP request, so the first must not be lost.
+	on a bash -c "echo >/dev/udp/${IPV4[$to]}/9"
+	spoil a
+	[[ $to == a ]] || spoil "$to"
+	verbs "$1" 4 a "$to" 'lossy.*'
+	run_deferred
+	check "$1: lossy link caused duplicates" counter_exceeds "rdma_$to" duplicate_request "$repeats"
+	check "$1: lossy link caused gaps" counter_exceeds "rdma_$to" out_of_seq_request "$gaps"
 }
 
 # against_rxe LABEL TYPE TYPE
@@ -76,6 +90,7 @@ if wants_both_providers; then
 	with_provider roxide full verbs "roxide provider, two devices" 4 a b "${ONE_END[@]}" "${MEMORY[@]}"
 fi
 full lossy "two devices"
+[[ $DRIVER == rxe ]] || full lossy "one device" a
 verbs "two devices" 4 a b 'port.*'
 run_deferred
 

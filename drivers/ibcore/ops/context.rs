@@ -3,8 +3,9 @@
 //! User contexts, and finding the process behind a verb.
 
 use super::slot::{driver, errno, ContextSlot};
-use crate::verbs::{Driver, Udata, User};
+use crate::verbs::{Driver, ObjectKind, Udata, User};
 use kernel::error::from_err_ptr;
+use kernel::fmt::Arguments;
 use kernel::mm::virt::VmaNew;
 use kernel::prelude::*;
 use kext::bindings::{self, ib_device_ops, ib_ucontext, ib_udata};
@@ -33,6 +34,28 @@ unsafe fn bundle(udata: *mut ib_udata) -> Bundle {
     unsafe { header.read() }
 }
 
+/// # Safety
+///
+/// `udata` must be what ib_core passed to a verb of a process.
+pub(super) unsafe fn user_context(udata: *mut ib_udata) -> Result<*mut ib_ucontext> {
+    // SAFETY: The caller guarantees it.
+    let bundle = unsafe { bundle(udata) };
+    match bundle.context.is_null() {
+        // SAFETY: uverbs holds the file, and its `disassociate_srcu`, during each verb.
+        true => from_err_ptr(unsafe { bindings::ib_uverbs_get_ucontext_file(bundle.ufile) }),
+        false => Ok(bundle.context),
+    }
+}
+
+/// Passes the reason for refusing a verb of `user` to the driver.
+pub(super) fn explainer<'a, D: Driver>(
+    driver: &'a D,
+    user: Option<&User<'a, D::Context>>,
+) -> impl Fn(Arguments<'_>) + use<'a, D> {
+    let context = user.map(|user| user.context);
+    move |why| driver.explain(context, why)
+}
+
 /// The process behind a verb, or none if a kernel consumer has called it. Fails if the device is
 /// being removed under a verb that names no object.
 ///
@@ -46,12 +69,7 @@ pub(super) unsafe fn user<'a, D: Driver>(
         return Ok(None);
     }
     // SAFETY: The `udata` is not null, so the verb is a process's.
-    let bundle = unsafe { bundle(udata) };
-    let context = match bundle.context.is_null() {
-        // SAFETY: uverbs holds the file, and its `disassociate_srcu`, during each verb.
-        true => from_err_ptr(unsafe { bindings::ib_uverbs_get_ucontext_file(bundle.ufile) })?,
-        false => bundle.context,
-    };
+    let context = unsafe { user_context(udata) }?;
     Ok(Some(User {
         // SAFETY: `alloc_ucontext` put the value, and a context outlives the verbs of its file.
         context: unsafe { ContextSlot::<D>::get(context) },
@@ -73,21 +91,28 @@ pub(super) unsafe fn no_driver_data(udata: *mut ib_udata) -> Result {
     unsafe { Udata::new(udata) }?.request()
 }
 
-/// Whether ib_core is destroying an object that a living process has not asked it to.
+/// Tells the driver if ib_core is destroying an object that its process has not asked it to, and says
+/// whether that process is still alive.
 ///
 /// # Safety
 ///
-/// `udata` must be null, or what ib_core passed to the calling verb.
-pub(super) unsafe fn is_forced(udata: *mut ib_udata) -> bool {
+/// `udata` must be null, or what ib_core passed to the calling verb of `D`.
+pub(super) unsafe fn note_if_forced<D: Driver>(udata: *mut ib_udata, kind: ObjectKind) -> bool {
     if udata.is_null() {
         return false;
     }
     // SAFETY: The `udata` is not null, so it is of a process's verb.
     let bundle = unsafe { bundle(udata) };
-    // SAFETY: It only reads the flags of the current task.
-    let is_exiting = unsafe { bindings::shim_current_is_exiting() };
     // A command has a method if it came by `ioctl`, and a request if it came by `write`.
-    bundle.method_elm.is_null() && bundle.ucore.inbuf.is_null() && !is_exiting
+    if !bundle.method_elm.is_null() || !bundle.ucore.inbuf.is_null() {
+        return false;
+    }
+    if !bundle.context.is_null() {
+        // SAFETY: `alloc_ucontext` put the value, and a context outlives its objects.
+        D::abandoned(unsafe { ContextSlot::<D>::get(bundle.context) }, kind);
+    }
+    // SAFETY: It only reads the flags of the current task.
+    !unsafe { bindings::shim_current_is_exiting() }
 }
 
 /// # Safety

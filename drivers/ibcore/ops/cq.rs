@@ -2,10 +2,10 @@
 
 //! Completion queues.
 
-use super::context::user;
-use super::slot::{check_size, driver, errno, CqData, CqSlot};
+use super::context::{explainer, note_if_forced, user};
+use super::slot::{check_ranges, driver, errno, CqData, CqSlot};
 use crate::notifier::{Connection, Object};
-use crate::verbs::{CqInit, Driver, DriverAttrs};
+use crate::verbs::{CqInit, Driver, DriverAttrs, ObjectKind};
 use crate::wq::safe_poll_context;
 use crate::wq::KernelCq;
 use core::ptr;
@@ -49,15 +49,24 @@ unsafe extern "C" fn create_cq<D: Driver>(
     errno(|| {
         // SAFETY: The `udata` is null, or is in the bundle of this verb.
         let user = unsafe { user::<D>(udata) }?;
+        // SAFETY: The CQ is new.
+        let driver = unsafe { driver::<D>(cq) };
+        let explain = explainer(driver, user.as_ref());
         let stamped =
             user.is_some() && attr.flags == bindings::IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION;
         if attr.flags != 0 && !stamped {
+            explain(fmt!(
+                "create_cq: the flags {:#x} are not supported",
+                attr.flags
+            ));
             return Err(EOPNOTSUPP);
         }
-        if attr.comp_vector >= kernel::cpu::nr_cpu_ids() {
-            return Err(EINVAL);
-        }
-        check_size(attr.cqe, D::CAPABILITIES.max_cqe)?;
+        let last_vector = kernel::cpu::nr_cpu_ids().saturating_sub(1);
+        let arguments = [
+            ("comp_vector", attr.comp_vector, 0..=last_vector),
+            ("cqe", attr.cqe, 1..=D::CAPABILITIES.max_cqe),
+        ];
+        check_ranges("create_cq", arguments, explain)?;
         let kernel = user
             .is_none()
             .then(|| KernelCq::new(attr.cqe))
@@ -69,8 +78,7 @@ unsafe extern "C" fn create_cq<D: Driver>(
             notifier: connection.notifier(),
             kernel: kernel.clone(),
         };
-        // SAFETY: The CQ is new.
-        let (value, entries) = unsafe { driver::<D>(cq) }.create_cq(init, user)?;
+        let (value, entries) = driver.create_cq(init, user)?;
         // SAFETY: The CQ is new, so nothing else uses the field.
         unsafe { (*cq).cqe = entries as c_int };
         if kernel.is_some() {
@@ -106,9 +114,15 @@ unsafe extern "C" fn resize_user_cq<D: Driver>(
     // SAFETY: The CQ is live.
     let data = unsafe { CqSlot::<D>::get(cq) };
     errno(|| {
-        check_size(entries, D::CAPABILITIES.max_cqe)?;
         // SAFETY: ib_core has passed the `udata` to this verb.
         let user = unsafe { user::<D>(udata) }?.ok_or(EINVAL)?;
+        // SAFETY: The CQ is live.
+        let explain = explainer(unsafe { driver::<D>(cq) }, Some(&user));
+        check_ranges(
+            "resize_cq",
+            [("cqe", entries, 1..=D::CAPABILITIES.max_cqe)],
+            explain,
+        )?;
         let entries = D::resize_cq(&data.value, entries, user)?;
         // SAFETY: The CQ is live.
         let size = unsafe { &raw mut (*cq).cqe };
@@ -210,7 +224,9 @@ unsafe extern "C" fn pre_destroy_cq<D: Driver>(cq: *mut ib_cq) -> c_int {
 /// # Safety
 ///
 /// `cq` must be dying.
-unsafe extern "C" fn destroy_cq<D: Driver>(cq: *mut ib_cq, _: *mut ib_udata) -> c_int {
+unsafe extern "C" fn destroy_cq<D: Driver>(cq: *mut ib_cq, udata: *mut ib_udata) -> c_int {
+    // SAFETY: ib_core has passed the `udata` to this verb.
+    unsafe { note_if_forced::<D>(udata, ObjectKind::Cq) };
     // SAFETY: A dying CQ is still live.
     unsafe { CqSlot::<D>::get(cq) }.connection.disconnect();
     // SAFETY: The CQ is dying, and its handlers, which may call verbs on it, have now ended.

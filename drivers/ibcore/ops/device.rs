@@ -2,9 +2,9 @@
 
 //! The device's attributes, and protection domains.
 
-use super::context::{no_driver_data, user};
+use super::context::{note_if_forced, user};
 use super::slot::{driver, errno, DeviceSlot, PdSlot};
-use crate::verbs::Driver;
+use crate::verbs::{Driver, ObjectKind};
 use kernel::prelude::*;
 use kext::bindings::{self, ib_device, ib_device_attr, ib_device_ops, ib_pd, ib_udata};
 use kext::compat::{device_limit as limit, EOPNOTSUPP};
@@ -125,9 +125,10 @@ unsafe extern "C" fn modify_device(
 unsafe extern "C" fn alloc_pd<D: Driver>(pd: *mut ib_pd, udata: *mut ib_udata) -> c_int {
     errno(|| {
         // SAFETY: ib_core has passed the `udata` to this verb.
-        unsafe { no_driver_data(udata) }?;
+        let user = unsafe { user::<D>(udata) }?;
+        let context = user.map(|user| user.data.request().map(|()| user.context));
         // SAFETY: The PD is new.
-        let value = unsafe { driver::<D>(pd) }.alloc_pd()?;
+        let value = unsafe { driver::<D>(pd) }.alloc_pd(context.transpose()?)?;
         // SAFETY: The PD is new, so it has room for the value.
         unsafe { PdSlot::<D>::put(pd, value) };
         Ok(())
@@ -137,7 +138,9 @@ unsafe extern "C" fn alloc_pd<D: Driver>(pd: *mut ib_pd, udata: *mut ib_udata) -
 /// # Safety
 ///
 /// `pd` must be dying.
-unsafe extern "C" fn dealloc_pd<D: Driver>(pd: *mut ib_pd, _: *mut ib_udata) -> c_int {
+unsafe extern "C" fn dealloc_pd<D: Driver>(pd: *mut ib_pd, udata: *mut ib_udata) -> c_int {
+    // SAFETY: ib_core has passed the `udata` to this verb.
+    unsafe { note_if_forced::<D>(udata, ObjectKind::Pd) };
     // SAFETY: The PD is dying, so this is the last use of its value.
     drop(unsafe { PdSlot::<D>::take(pd) });
     0

@@ -2,12 +2,12 @@
 
 //! Memory regions. Unlike other objects, a region is allocated by its driver.
 
-use super::context::no_driver_data;
-use super::slot::{driver, errno, Child, PdSlot};
+use super::context::{explainer, no_driver_data, note_if_forced};
+use super::slot::{check_ranges, driver, errno, Child, PdSlot};
 use crate::device_ref::DeviceRef;
 use crate::types::{Access, Lkey, Rkey};
 use crate::umem::{FastReg, PageMapper, Prefetch};
-use crate::verbs::{Description, DmaBuf, Driver, UserBuffer};
+use crate::verbs::{Description, DmaBuf, Driver, ObjectKind, UserBuffer};
 use core::ptr;
 use kernel::error::{from_result, to_result};
 use kernel::prelude::*;
@@ -250,12 +250,15 @@ unsafe extern "C" fn alloc_mr<D: Driver>(
     if kind != bindings::IB_MR_TYPE_MEM_REG {
         return EOPNOTSUPP.to_ptr();
     }
-    if max_pages > D::CAPABILITIES.max_fast_reg_pages {
-        return EINVAL.to_ptr();
-    }
     // SAFETY: The PD is live.
     let (driver, pd) = (unsafe { driver::<D>(pd) }, unsafe { PdSlot::<D>::get(pd) });
     Region::<D>::create(|| {
+        let limit = D::CAPABILITIES.max_fast_reg_pages;
+        check_ranges(
+            "alloc_mr",
+            [("max_num_sg", max_pages, 0..=limit)],
+            explainer(driver, None),
+        )?;
         let pages = FastReg::new(max_pages)?;
         Ok((Kind::Fast(pages.clone()), driver.alloc_mr(pd, pages)?))
     })
@@ -306,7 +309,9 @@ unsafe extern "C" fn set_page<D: Driver>(mr: *mut ib_mr, address: u64) -> c_int 
 /// # Safety
 ///
 /// `mr` must be dying.
-unsafe extern "C" fn dereg_mr<D: Driver>(mr: *mut ib_mr, _: *mut ib_udata) -> c_int {
+unsafe extern "C" fn dereg_mr<D: Driver>(mr: *mut ib_mr, udata: *mut ib_udata) -> c_int {
+    // SAFETY: ib_core has passed the `udata` to this verb.
+    unsafe { note_if_forced::<D>(udata, ObjectKind::Mr) };
     // SAFETY: `Region::create` made the region, which is still live.
     let region = unsafe { &*mr.cast::<Region<D>>() };
     if let Kind::Fast(pages) = &region.kind {

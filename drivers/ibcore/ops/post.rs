@@ -24,6 +24,18 @@ impl<D: Driver> QpData<D> {
         let is_open = D::qp_state(&self.value) >= state || kernel.is_draining.load(Relaxed);
         is_open.then_some(kernel).ok_or(EINVAL)
     }
+
+    /// Says why a kernel consumer could not post to a queue that opens in `state`.
+    #[cold]
+    fn explain(&self, verb: &str, state: QpState, error: Error) {
+        let why = match error {
+            ENOMEM => "the queue is full",
+            EOPNOTSUPP => "the opcode is not supported",
+            _ if D::qp_state(&self.value) < state => "the QP has not reached the state for it",
+            _ => "it has more SGEs or inline data than the QP was made for, or no address handle",
+        };
+        D::explain_qp(&self.value, fmt!("{verb}: {why}"));
+    }
 }
 
 /// Reads the structure that follows from the opcode of a request and the type of its QP.
@@ -142,7 +154,7 @@ unsafe extern "C" fn post_send<D: Driver>(
     let outcome = unsafe { list.post_each(bad, post) };
     // Requests that are in the queue cannot be refused now.
     let _ = D::doorbell(&data.value);
-    errno(|| outcome)
+    errno(|| outcome.inspect_err(|error| data.explain("post_send", QpState::RTS, *error)))
 }
 
 /// # Safety
@@ -159,5 +171,5 @@ unsafe extern "C" fn post_recv<D: Driver>(
     // SAFETY: The caller is a kernel consumer, since `uverbs_cmd_mask` does not have this verb.
     let outcome = unsafe { KernelRq::post_list(queue, first, bad) };
     D::receives_posted(&data.value);
-    errno(|| outcome)
+    errno(|| outcome.inspect_err(|error| data.explain("post_recv", QpState::INIT, *error)))
 }

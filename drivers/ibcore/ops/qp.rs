@@ -2,12 +2,15 @@
 
 //! Queue pairs, apart from posting to them.
 
-use super::context::{is_forced, no_driver_data, user};
-use super::slot::{driver, errno, Child, CqData, CqSlot, PdSlot, QpData, QpSlot, SrqData, SrqSlot};
+use super::context::{explainer, no_driver_data, note_if_forced, user};
+use super::slot::{
+    check_ranges, driver, errno, Child, CqData, CqSlot, PdSlot, QpData, QpSlot, SrqData, SrqSlot,
+};
 use crate::notifier::{Connection, Object};
 use crate::types::{Gid, QpState, QpType, PORT};
-use crate::verbs::{Capabilities, Driver, QpChange, QpInit};
+use crate::verbs::{Capabilities, Driver, DriverAttrs, ObjectKind, QpChange, QpInit};
 use crate::wq::{KernelQp, KernelQueues, QpAddress, QpCaps};
+use kernel::fmt::Arguments;
 use kernel::prelude::*;
 use kernel::sync::atomic::Relaxed;
 use kext::bindings::{self, ib_device_ops, ib_gid, ib_qp, ib_qp_attr, ib_qp_cap};
@@ -22,6 +25,9 @@ pub(super) fn install<D: Driver>(ops: &mut ib_device_ops) {
     if D::HAS_QUERY_QP {
         ops.query_qp = Some(query_qp::<D>);
     }
+    if D::HAS_FILL_RES_QP {
+        ops.fill_res_qp_entry = Some(fill_res_qp_entry::<D>);
+    }
     if D::HAS_ATTACH_MCAST {
         ops.attach_mcast = Some(attach_mcast::<D>);
         ops.detach_mcast = Some(detach_mcast::<D>);
@@ -29,7 +35,12 @@ pub(super) fn install<D: Driver>(ops: &mut ib_device_ops) {
 }
 
 /// What a consumer asks for, if the device offers that much.
-fn read_caps(cap: &ib_qp_cap, has_srq: bool, limits: &Capabilities) -> Result<QpCaps> {
+fn read_caps(
+    cap: &ib_qp_cap,
+    has_srq: bool,
+    limits: &Capabilities,
+    explain: impl FnOnce(Arguments<'_>),
+) -> Result<QpCaps> {
     let caps = QpCaps {
         max_send_wr: cap.max_send_wr,
         max_recv_wr: if has_srq { 0 } else { cap.max_recv_wr },
@@ -37,10 +48,14 @@ fn read_caps(cap: &ib_qp_cap, has_srq: bool, limits: &Capabilities) -> Result<Qp
         max_recv_sge: if has_srq { 0 } else { cap.max_recv_sge },
         max_inline: cap.max_inline_data,
     };
-    let is_offered = caps.max_send_wr.max(caps.max_recv_wr) <= limits.max_wr
-        && caps.max_send_sge.max(caps.max_recv_sge) <= limits.max_sge
-        && caps.max_inline <= limits.max_inline;
-    is_offered.then_some(caps).ok_or(EINVAL)
+    let arguments = [
+        ("max_send_wr", caps.max_send_wr, 0..=limits.max_wr),
+        ("max_recv_wr", caps.max_recv_wr, 0..=limits.max_wr),
+        ("max_send_sge", caps.max_send_sge, 0..=limits.max_sge),
+        ("max_recv_sge", caps.max_recv_sge, 0..=limits.max_sge),
+        ("max_inline_data", caps.max_inline, 0..=limits.max_inline),
+    ];
+    check_ranges("create_qp", arguments, explain).map(|()| caps)
 }
 
 fn write_caps(caps: QpCaps, cap: &mut ib_qp_cap) {
@@ -80,8 +95,20 @@ unsafe extern "C" fn create_qp<D: Driver>(
     let attr = unsafe { &mut *attr };
     // SAFETY: The QP is new, so its PD is set if its type has one.
     let pd = unsafe { (*qp).pd };
+    // SAFETY: The QP is new.
+    let driver = unsafe { driver::<D>(qp) };
+    // SAFETY: ib_core has passed the `udata` to this verb.
+    let user = match unsafe { user::<D>(udata) } {
+        Ok(user) => user,
+        Err(error) => return error.to_errno(),
+    };
+    let explain = explainer(driver, user.as_ref());
     // The types that lack a PD or a CQ are among those that this crate does not know.
     if attr.create_flags != 0 || pd.is_null() || attr.send_cq.is_null() || attr.recv_cq.is_null() {
+        let (kind, flags) = (attr.qp_type, attr.create_flags);
+        explain(fmt!(
+            "create_qp: type {kind} with the flags {flags:#x} is not supported"
+        ));
         return EOPNOTSUPP.to_errno();
     }
     // SAFETY: The PD of a new object is live.
@@ -95,9 +122,7 @@ unsafe extern "C" fn create_qp<D: Driver>(
         attr.sq_sig_type == bindings::IB_SIGNAL_ALL_WR,
     );
     errno(|| {
-        // SAFETY: ib_core has passed the `udata` to this verb.
-        let user = unsafe { user::<D>(udata) }?;
-        let mut caps = read_caps(&attr.cap, srq.is_some(), &D::CAPABILITIES)?;
+        let mut caps = read_caps(&attr.cap, srq.is_some(), &D::CAPABILITIES, explain)?;
         let make_queues = || kernel_queues(QpAddress(qp as usize), &mut caps, cqs, srq);
         let (kernel, queues) = user.is_none().then(make_queues).transpose()?.unzip();
         let current = kernel.as_ref().map(|kernel| kernel.current.clone());
@@ -113,8 +138,7 @@ unsafe extern "C" fn create_qp<D: Driver>(
             kernel: queues,
             notifier: connection.notifier(),
         };
-        // SAFETY: The QP is new.
-        let (value, number) = unsafe { driver::<D>(qp) }.create_qp(&mut init, user)?;
+        let (value, number) = driver.create_qp(&mut init, user)?;
         // SAFETY: The QP is new, so nothing else uses the field.
         unsafe { (*qp).qp_num = number };
         write_caps(init.caps, &mut attr.cap);
@@ -156,8 +180,9 @@ unsafe extern "C" fn modify_qp<D: Driver>(
     errno(|| {
         // SAFETY: ib_core has passed the `udata` to this verb.
         unsafe { no_driver_data(udata) }?;
+        let explain = |why: Arguments<'_>| D::explain_qp(&data.value, why);
         // SAFETY: ib_core has passed the attributes and the mask to this verb.
-        let change = unsafe { QpChange::new(device, kind, attr, mask as u32) }?;
+        let change = unsafe { QpChange::new(device, kind, attr, mask as u32, explain) }?;
         let outcome = driver.modify_qp(&data.value, &change);
         let is_drain = mask == bindings::IB_QP_STATE as c_int;
         match (&data.kernel, change.attributes.state, outcome) {
@@ -213,6 +238,19 @@ unsafe extern "C" fn query_qp<D: Driver>(
 
 /// # Safety
 ///
+/// `qp` must be live.
+unsafe extern "C" fn fill_res_qp_entry<D: Driver>(
+    message: *mut bindings::sk_buff,
+    qp: *mut ib_qp,
+) -> c_int {
+    // SAFETY: The QP is live.
+    let data = unsafe { QpSlot::<D>::get(qp) };
+    // SAFETY: The netlink code that calls this is building the message.
+    errno(|| unsafe { DriverAttrs::nest(message, |attrs| D::fill_res_qp(&data.value, attrs)) })
+}
+
+/// # Safety
+///
 /// `qp` must be live, and `gid` valid for reads.
 unsafe fn change_group<D: Driver>(
     qp: *mut ib_qp,
@@ -249,7 +287,7 @@ unsafe extern "C" fn destroy_qp<D: Driver>(qp: *mut ib_qp, udata: *mut ib_udata)
     // SAFETY: A dying QP is still live.
     let data = unsafe { QpSlot::<D>::get(qp) };
     // SAFETY: ib_core has passed the `udata` to this verb.
-    if unsafe { is_forced(udata) } {
+    if unsafe { note_if_forced::<D>(udata, ObjectKind::Qp) } {
         D::disassociate_qp(&data.value);
     }
     data.connection.disconnect();

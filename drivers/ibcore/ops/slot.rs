@@ -6,6 +6,8 @@ use crate::notifier::Connection;
 use crate::verbs::Driver;
 use crate::wq::{KernelCq, KernelQp, KernelRq, QpCaps};
 use core::mem::MaybeUninit;
+use core::ops::RangeInclusive;
+use kernel::fmt::Arguments;
 use kernel::prelude::*;
 use kernel::sync::Arc;
 use kernel::types::Opaque;
@@ -146,7 +148,19 @@ pub(super) fn errno(verb: impl FnOnce() -> Result) -> c_int {
     verb().map_or_else(Error::to_errno, |()| 0)
 }
 
-/// Refuses a size of zero, or one above `limit`.
-pub(super) fn check_size(size: u32, limit: u32) -> Result {
-    (1..=limit).contains(&size).then_some(()).ok_or(EINVAL)
+/// Refuses the first of a verb's arguments that is out of range, and says so to `explain`. Each is a
+/// name, a value and a range.
+pub(super) fn check_ranges<const N: usize>(
+    verb: &str,
+    arguments: [(&str, u32, RangeInclusive<u32>); N],
+    explain: impl FnOnce(Arguments<'_>),
+) -> Result {
+    let mut wrong = (arguments.into_iter()).filter(|(_, value, range)| !range.contains(value));
+    wrong.next().map_or(Ok(()), |(name, value, range)| {
+        let (least, most) = range.into_inner();
+        explain(fmt!(
+            "{verb}: {name} is {value}, and must be from {least} to {most}"
+        ));
+        Err(EINVAL)
+    })
 }

@@ -2,10 +2,10 @@
 
 //! Shared receive queues.
 
-use super::context::user;
-use super::slot::{check_size, driver, errno, PdSlot, SrqData, SrqSlot};
+use super::context::{explainer, note_if_forced, user};
+use super::slot::{check_ranges, driver, errno, PdSlot, SrqData, SrqSlot};
 use crate::notifier::{Connection, Object};
-use crate::verbs::{Driver, SrqInit};
+use crate::verbs::{Driver, ObjectKind, SrqInit};
 use crate::wq::KernelRq;
 use kernel::prelude::*;
 use kext::bindings::{self, ib_device_ops, ib_recv_wr, ib_srq, ib_srq_attr, ib_udata};
@@ -41,14 +41,21 @@ unsafe extern "C" fn create_srq<D: Driver>(
     // SAFETY: The consumer lends its attributes to the call, which writes the real sizes to them.
     let attr = unsafe { &mut *attr };
     errno(|| {
+        // SAFETY: ib_core has passed the `udata` to this verb.
+        let user = unsafe { user::<D>(udata) }?;
+        // SAFETY: The SRQ is new.
+        let driver = unsafe { driver::<D>(srq) };
+        let explain = explainer(driver, user.as_ref());
         if attr.srq_type != bindings::IB_SRQT_BASIC {
+            explain(fmt!("create_srq: only IBV_SRQT_BASIC is supported"));
             return Err(EOPNOTSUPP);
         }
         let (max_wr, max_sge) = (attr.attr.max_wr, attr.attr.max_sge.max(1));
-        check_size(max_wr, D::CAPABILITIES.max_wr)?;
-        check_size(max_sge, D::CAPABILITIES.max_sge)?;
-        // SAFETY: ib_core has passed the `udata` to this verb.
-        let user = unsafe { user::<D>(udata) }?;
+        let arguments = [
+            ("max_wr", max_wr, 1..=D::CAPABILITIES.max_wr),
+            ("max_sge", max_sge, 1..=D::CAPABILITIES.max_sge),
+        ];
+        check_ranges("create_srq", arguments, explain)?;
         let kernel = user
             .is_none()
             .then(|| KernelRq::new(max_wr, max_sge))
@@ -64,8 +71,7 @@ unsafe extern "C" fn create_srq<D: Driver>(
         let pd = unsafe { (*srq).pd };
         // SAFETY: The PD of a new object is live.
         let pd = unsafe { PdSlot::<D>::get(pd) };
-        // SAFETY: The SRQ is new.
-        let value = unsafe { driver::<D>(srq) }.create_srq(pd, init, user)?;
+        let value = driver.create_srq(pd, init, user)?;
         attr.attr = describe::<D>(&value)?;
         let data = SrqData {
             connection,
@@ -101,11 +107,18 @@ unsafe extern "C" fn modify_srq<D: Driver>(
         if mask.0 & !(bindings::IB_SRQ_MAX_WR.0 | bindings::IB_SRQ_LIMIT.0) != 0 {
             return Err(EOPNOTSUPP);
         }
-        if let Some(max_wr) = max_wr {
-            check_size(max_wr, D::CAPABILITIES.max_wr)?;
-        }
         // SAFETY: ib_core has passed the `udata` to this verb.
-        D::modify_srq(&data.value, max_wr, limit, unsafe { user::<D>(udata) }?)
+        let user = unsafe { user::<D>(udata) }?;
+        if let Some(max_wr) = max_wr {
+            // SAFETY: The SRQ is live.
+            let explain = explainer(unsafe { driver::<D>(srq) }, user.as_ref());
+            check_ranges(
+                "modify_srq",
+                [("max_wr", max_wr, 1..=D::CAPABILITIES.max_wr)],
+                explain,
+            )?;
+        }
+        D::modify_srq(&data.value, max_wr, limit, user)
     })
 }
 
@@ -139,7 +152,9 @@ unsafe extern "C" fn post_srq_recv<D: Driver>(
 /// # Safety
 ///
 /// `srq` must be dying.
-unsafe extern "C" fn destroy_srq<D: Driver>(srq: *mut ib_srq, _: *mut ib_udata) -> c_int {
+unsafe extern "C" fn destroy_srq<D: Driver>(srq: *mut ib_srq, udata: *mut ib_udata) -> c_int {
+    // SAFETY: ib_core has passed the `udata` to this verb.
+    unsafe { note_if_forced::<D>(udata, ObjectKind::Srq) };
     // SAFETY: A dying SRQ is still live.
     unsafe { SrqSlot::<D>::get(srq) }.connection.disconnect();
     // SAFETY: The SRQ is dying, and its handler, which may call verbs on it, has now ended.

@@ -86,7 +86,7 @@ impl Driver for Mock {
         Ok(PortAttr::default())
     }
 
-    fn alloc_pd(&self) -> Result {
+    fn alloc_pd(&self, _: Option<&()>) -> Result {
         Ok(())
     }
 

@@ -4,6 +4,7 @@
 
 use super::extent::Extent;
 use super::pages::PageList;
+use super::unmapped::UnmapWatch;
 use crate::device_ref::DeviceRef;
 use crate::types::Access;
 use core::ptr;
@@ -20,13 +21,14 @@ use kext::bindings;
 pub struct Pinned {
     umem: *mut bindings::ib_umem,
     pages: PageList,
+    watch: Option<UnmapWatch>,
     /// The umem points to its device until it is released.
     _device: DeviceRef,
 }
 
 // SAFETY: `ib_umem_release` may be called from any thread.
 unsafe impl Send for Pinned {}
-// SAFETY: `&self` reaches only `pages`, which is `Sync`.
+// SAFETY: `&self` reaches only `pages` and `watch`, which are `Sync`.
 unsafe impl Sync for Pinned {}
 
 impl Pinned {
@@ -39,6 +41,7 @@ impl Pinned {
         let mut this = Self {
             umem: Some(umem).filter(|umem| !umem.is_null()).ok_or(EINVAL)?,
             pages: PageList::new(),
+            watch: None,
             _device: device.clone(),
         };
         // SAFETY: The umem is new, so nothing else uses it.
@@ -61,6 +64,18 @@ impl Pinned {
         // SAFETY: The pages stay pinned until `this`, and so the list, is dropped.
         unsafe { this.pages.set_extent(extent, umem.writable() != 0) };
         Ok(this)
+    }
+
+    /// Starts to record what the calling process unmaps of the buffer, which is at `address`.
+    pub(crate) fn watch(&mut self, address: u64) -> Result {
+        let (len, pages) = (self.pages.size() as usize, self.pages.addresses().len());
+        self.watch = Some(UnmapWatch::new(address as usize, len, pages)?);
+        Ok(())
+    }
+
+    /// Whether it is watched, and the process has unmapped any of the `len` bytes at `offset`.
+    pub fn is_unmapped(&self, offset: usize, len: usize) -> bool {
+        (self.watch.as_ref()).is_some_and(|watch| watch.is_unmapped(offset, len))
     }
 
     /// Lets the device write these same pages, given the range `again` as it has now been pinned for

@@ -4,11 +4,7 @@
 
 use crate::notifier::Notifier;
 use crate::wq::KernelCq;
-use core::marker::PhantomData;
-use kernel::error::to_result;
-use kernel::prelude::*;
 use kernel::sync::Arc;
-use kext::bindings::{self, sk_buff};
 
 /// What a new CQ is to be.
 pub struct CqInit {
@@ -20,44 +16,4 @@ pub struct CqInit {
     pub notifier: Arc<Notifier>,
     /// The completions of a kernel consumer's CQ. The driver keeps those of a process.
     pub kernel: Option<KernelCq>,
-}
-
-/// The driver's part of what `rdma resource show -dd` prints for an object.
-///
-/// # Invariants
-///
-/// For `'a`, only this value writes to the netlink message.
-pub struct DriverAttrs<'a>(*mut sk_buff, PhantomData<&'a mut ()>);
-
-impl DriverAttrs<'_> {
-    /// Adds a table of what `fill` puts to `message`, or leaves that as it was.
-    ///
-    /// # Safety
-    ///
-    /// `message` must be a netlink message that the caller is building.
-    pub(crate) unsafe fn nest(
-        message: *mut sk_buff,
-        fill: impl FnOnce(&mut DriverAttrs<'_>) -> Result,
-    ) -> Result {
-        let kind = bindings::RDMA_NLDEV_ATTR_DRIVER as c_int;
-        // SAFETY: The caller is building the message.
-        let table = unsafe { bindings::shim_nla_nest_start(message, kind) };
-        if table.is_null() {
-            return Err(EMSGSIZE);
-        }
-        let filled = fill(&mut DriverAttrs(message, PhantomData));
-        match filled {
-            // SAFETY: `table` is the innermost open attribute of the message.
-            Ok(()) => drop(unsafe { bindings::shim_nla_nest_end(message, table) }),
-            // SAFETY: `table` is an attribute of the message, which is trimmed to before it.
-            Err(_) => unsafe { bindings::shim_nla_nest_cancel(message, table) },
-        }
-        filled
-    }
-
-    /// Adds a named number. Fails with `EMSGSIZE` if the message is full.
-    pub fn put(&mut self, name: &CStr, value: u64) -> Result {
-        // SAFETY: By the type invariant this may write to the message. The name is copied.
-        to_result(unsafe { bindings::rdma_nl_put_driver_u64(self.0, name.as_char_ptr(), value) })
-    }
 }

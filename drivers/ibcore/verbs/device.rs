@@ -92,6 +92,21 @@ pub struct PortAttr {
     pub bad_qkeys: u32,
 }
 
+/// The totals behind the standard counters of a port.
+#[derive(Default)]
+#[allow(missing_docs)]
+pub struct PortCounters {
+    pub sent_packets: u64,
+    pub sent_bytes: u64,
+    pub received_packets: u64,
+    pub received_bytes: u64,
+    /// Packets that were malformed or damaged.
+    pub receive_errors: u64,
+    pub send_discards: u64,
+    pub bad_pkeys: u64,
+    pub link_downs: u64,
+}
+
 /// The largest path MTU, in bytes, whose RoCE packets fit a netdev's MTU. It is zero if none does.
 ///
 /// # Examples

@@ -3,16 +3,18 @@
 //! The trait that a driver implements.
 
 use super::address::{AddressVector, AhAttr};
-use super::cq::{CqInit, DriverAttrs};
-use super::device::{Attribute, Capabilities, Offer, PortAttr, Protocol};
+use super::cq::CqInit;
+use super::device::{Attribute, Capabilities, Offer, PortAttr, PortCounters, Protocol};
 use super::mr::{DmaBuf, UserBuffer};
 use super::qp_attributes::{QpAttributes, QpChange};
+use super::resource::DriverAttrs;
 use super::srq::{SrqAttributes, SrqInit};
 use super::udata::{Udata, User};
 use crate::notifier::Notifier;
 use crate::types::{DriverId, Gid, Lkey, QpState, QpType, Rkey};
 use crate::umem::{FastReg, Prefetch};
 use crate::wq::{KernelQueues, QpCaps};
+use kernel::fmt::Arguments;
 use kernel::mm::virt::VmaNew;
 use kernel::prelude::*;
 use kernel::sync::Arc;
@@ -40,6 +42,17 @@ pub struct QpInit<'a, D: Driver> {
     pub kernel: Option<KernelQueues>,
     /// Calls the consumer's event handler.
     pub notifier: Arc<Notifier>,
+}
+
+/// The kinds of object of which ib_core says who is destroying them.
+#[derive(Clone, Copy)]
+#[allow(missing_docs)]
+pub enum ObjectKind {
+    Pd,
+    Mr,
+    Cq,
+    Srq,
+    Qp,
 }
 
 /// An RDMA driver, as in `struct ib_device_ops`. A value of the type is one device with one port.
@@ -124,6 +137,25 @@ pub trait Driver: Send + Sync + Sized + 'static {
         0
     }
 
+    /// The totals for `ports/1/counters` in sysfs.
+    fn port_counters(&self) -> PortCounters {
+        PortCounters::default()
+    }
+
+    /// Learns why this crate is refusing a verb of a process, or else of a kernel consumer.
+    fn explain(&self, _context: Option<&Self::Context>, _why: Arguments<'_>) {}
+
+    /// Learns why this crate is refusing a verb on a QP. Any context.
+    fn explain_qp(_qp: &Self::Qp, _why: Arguments<'_>) {}
+
+    /// Learns that an object is being destroyed with its context, and not by a verb.
+    fn abandoned(_context: &Self::Context, _kind: ObjectKind) {}
+
+    /// Serves the driver's own ioctl method.
+    fn control(&self, _user: User<'_, Self::Context>) -> Result {
+        Err(EOPNOTSUPP)
+    }
+
     /// Opens the device for a process.
     fn alloc_context(&self, _data: Udata<'_>) -> Result<Self::Context> {
         Err(EOPNOTSUPP)
@@ -134,8 +166,8 @@ pub trait Driver: Send + Sync + Sized + 'static {
         Err(EOPNOTSUPP)
     }
 
-    /// Makes a protection domain.
-    fn alloc_pd(&self) -> Result<Self::Pd>;
+    /// Makes a protection domain for a process, or else for a kernel consumer.
+    fn alloc_pd(&self, context: Option<&Self::Context>) -> Result<Self::Pd>;
 
     /// Makes an address handle, and gives the number that stands for it in a work request.
     fn create_ah(
@@ -221,6 +253,11 @@ pub trait Driver: Send + Sync + Sized + 'static {
     /// Describes a QP.
     fn query_qp(_qp: &Self::Qp) -> Result<QpAttributes> {
         Err(EOPNOTSUPP)
+    }
+
+    /// Describes a QP to `rdma resource show`.
+    fn fill_res_qp(_qp: &Self::Qp, _attrs: &mut DriverAttrs<'_>) -> Result {
+        Ok(())
     }
 
     /// The state of a QP, which decides what a kernel consumer may post. Any context.

@@ -32,6 +32,11 @@ impl UserBuffer {
         self.description.length
     }
 
+    /// Its address in the process, or its offset in a dma-buf.
+    pub fn address(&self) -> u64 {
+        self.description.address
+    }
+
     /// The address that its first byte is to have.
     pub fn iova(&self) -> u64 {
         self.description.iova
@@ -46,6 +51,12 @@ impl UserBuffer {
     pub fn pin(&self) -> Result<Pinned> {
         let address = self.description.address;
         Pinned::new(&self.device, address, self.size(), self.access())
+    }
+
+    /// Pins it, and follows its mapping for [`Pinned::is_unmapped`].
+    pub fn pin_and_watch(&self) -> Result<Pinned> {
+        let mut pinned = self.pin()?;
+        pinned.watch(self.description.address).map(|()| pinned)
     }
 
     /// Sets it up for on-demand paging.

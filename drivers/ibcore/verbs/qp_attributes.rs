@@ -4,7 +4,9 @@
 
 use super::address::{AddressVector, AhAttr};
 use super::device::{mtu_code, Protocol};
+use super::transition::Transition;
 use crate::types::{Access, QpState, QpType, PORT};
+use kernel::fmt::Arguments;
 use kernel::prelude::*;
 use kext::bindings::{self, ib_device, ib_qp_attr};
 use kext::compat::EOPNOTSUPP;
@@ -88,7 +90,8 @@ pub struct QpChange<'a> {
 }
 
 impl<'a> QpChange<'a> {
-    /// Refuses alternate paths, and any port or P_Key but the one that there is.
+    /// Refuses alternate paths, and any port or P_Key but the one that there is, and says why to
+    /// `explain`.
     ///
     /// # Safety
     ///
@@ -98,19 +101,33 @@ impl<'a> QpChange<'a> {
         qp_type: QpType,
         attr: &'a ib_qp_attr,
         mask: u32,
+        explain: impl Fn(Arguments<'_>),
     ) -> Result<Self> {
         use bindings::*;
         let has = |bit| mask & bit != 0;
         if has(!IB_QP_ATTR_STANDARD_BITS | IB_QP_ALT_PATH)
             || (has(IB_QP_PATH_MIG_STATE) && attr.path_mig_state != IB_MIG_MIGRATED)
         {
+            explain(fmt!("modify_qp: attr_mask {mask:#x} asks for an alternate path, a rate limit or something unknown"));
             return Err(EOPNOTSUPP);
         }
-        if (has(IB_QP_PORT) && attr.port_num != PORT)
-            || (has(IB_QP_PKEY_INDEX) && attr.pkey_index != 0)
-            || (has(IB_QP_PATH_MTU) && !(IB_MTU_256..=IB_MTU_4096).contains(&attr.path_mtu))
-        {
-            return Err(EINVAL);
+        for (bit, name, value, least, most) in [
+            (IB_QP_PORT, "port_num", attr.port_num, PORT, PORT),
+            (IB_QP_PKEY_INDEX, "pkey_index", attr.pkey_index.into(), 0, 0),
+            (
+                IB_QP_PATH_MTU,
+                "path_mtu",
+                attr.path_mtu,
+                IB_MTU_256,
+                IB_MTU_4096,
+            ),
+        ] {
+            if has(bit) && !(least..=most).contains(&value) {
+                explain(fmt!(
+                    "modify_qp: {name} is {value}, and must be from {least} to {most}"
+                ));
+                return Err(EINVAL);
+            }
         }
         // SAFETY: This runs only if the vector is in the mask, and so was passed to this verb.
         let vector = || unsafe { AddressVector::new(device, &attr.ah_attr) };
@@ -128,13 +145,14 @@ impl<'a> QpChange<'a> {
         })
     }
 
-    /// Whether a QP in `state` may make this change, with just these attributes.
-    pub fn is_legal_in(&self, state: QpState) -> bool {
-        let next = self.attributes.state.unwrap_or(state);
-        state.max(next) <= QpState::ERR
-            && self.qp_type.0 < bindings::IB_QPT_MAX
-            && self.assumed_state.is_none_or(|assumed| assumed == state)
-            // SAFETY: The states and the type, which index a table, are in range.
-            && unsafe { bindings::ib_modify_qp_is_ok(state.0, next.0, self.qp_type.0, self.mask) }
+    /// What it asks of a QP that is in `state`.
+    pub fn transition(&self, state: QpState) -> Transition {
+        Transition {
+            qp_type: self.qp_type,
+            from: state,
+            to: self.attributes.state.unwrap_or(state),
+            assumed: self.assumed_state,
+            mask: self.mask,
+        }
     }
 }

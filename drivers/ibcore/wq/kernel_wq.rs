@@ -36,6 +36,11 @@ impl<T: Copy> KernelWq<T> {
         self.queue.requests.lock().get(index).map(|wqe| wqe.request)
     }
 
+    /// How many requests it holds.
+    pub fn waiting(&self) -> u32 {
+        self.queue.requests.lock().len()
+    }
+
     /// Buffer `nth` of that request.
     pub fn buffer<'a>(&'a self, index: u32, nth: u32, _: &'a Bh) -> Option<Buffer<'a>> {
         let sge = self.queue.requests.lock().sges(index).nth(nth as usize)?;

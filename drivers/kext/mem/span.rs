@@ -66,6 +66,14 @@ impl<const WRITE: bool> Span<'_, WRITE> {
         self.len == 0
     }
 
+    /// Moves as many bytes as fit from its front into `room`, and returns them.
+    pub fn read_into<'b>(&mut self, room: &'b mut [u8]) -> &'b [u8] {
+        let front = self.take(room.len());
+        // SAFETY: `front` is no longer than `room`, which no span can reach while it is borrowed.
+        unsafe { front.copy_to(room.as_mut_ptr()) };
+        room.get(..front.len()).unwrap_or_default()
+    }
+
     /// Splits off the first `len` bytes, or all if there are fewer.
     #[inline]
     pub fn take(&mut self, len: usize) -> Self {

@@ -52,7 +52,7 @@ impl Flow {
     }
 
     /// Passes `put` the IP and UDP headers for `payload` bytes. Both checksums are left zero.
-    #[inline]
+    #[inline(always)]
     pub(super) fn write_headers(&self, id: u16, payload: u16, mut put: impl FnMut(&[u8])) {
         let udp_len = payload.wrapping_add(UDP_HEADER as u16);
         let class = u16::from(self.traffic_class);

@@ -148,6 +148,25 @@ impl Incoming {
         self.stamp
     }
 
+    /// Whether a router has set its ECN field to congestion experienced.
+    #[inline]
+    pub fn is_congested(&self) -> bool {
+        let mask = if self.is_ipv6() { 0x30 } else { 0x03 };
+        self.headers()
+            .get(1)
+            .is_some_and(|byte| byte & mask == mask)
+    }
+
+    /// Another handle, to datagram `index` alone. Its headers are still those of the whole buffer.
+    pub fn datagram(&self, index: usize) -> Option<Self> {
+        let rest = self.payload().get(self.segment().checked_mul(index)?..)?;
+        // INVARIANT: It is a part of the same bytes.
+        Some(Self {
+            payload: rest.get(..self.segment()).unwrap_or(rest),
+            ..self.share()
+        })
+    }
+
     /// Another handle to the same bytes.
     pub fn share(&self) -> Self {
         Self {

@@ -231,6 +231,12 @@ impl NetDev {
         ManuallyDrop::new(self).as_raw()
     }
 
+    /// The address in both ends of a frame from it to itself, unless it carries bare IP packets.
+    pub(super) fn mac_header(&self) -> Option<[u8; 6]> {
+        let has_header = self.info().link_layer != LinkLayer::None;
+        has_header.then(|| self.borrow().ethernet_address().unwrap_or_default())
+    }
+
     fn borrow(&self) -> NetDevRef<'_> {
         // INVARIANT: The count keeps the device valid while `self` is borrowed.
         NetDevRef(self.as_raw(), PhantomData)

@@ -5,8 +5,10 @@
 use super::checksum::Checksum;
 use super::flow::{Flow, IPV4_HEADER, UDP_HEADER};
 use super::incoming::Incoming;
+use super::netdev::NetDev;
 use super::pools::Pools;
 use super::skb::SkBuff;
+use crate::bindings;
 use crate::mem::Source;
 use crate::sync::Bh;
 use core::num::NonZeroUsize;
@@ -59,7 +61,7 @@ impl<'a> Outgoing<'a> {
 
     /// Allocates a buffer for exactly `payload` bytes, whose first datagram has the IPv4 id `id`.
     /// The memory comes from `pools` if they have it. Gives nothing with interrupts off.
-    #[inline]
+    #[inline(always)]
     pub fn new(
         pools: Option<&Pools>,
         flow: &'a Flow,
@@ -136,14 +138,32 @@ impl<'a> Outgoing<'a> {
         unsafe { slice::from_raw_parts(start, self.filled.wrapping_sub(self.headers_len)) }
     }
 
-    /// Turns it into what its destination would receive, with no trip through the stack.
-    pub fn loop_back(mut self, segment: usize) -> Incoming {
+    fn set_ipv4_checksum(&mut self) {
         if !self.flow.is_ipv6() {
             if let Some(header) = self.headers_mut().first_chunk_mut::<IPV4_HEADER>() {
                 let check = !Checksum::default().add(header).fold();
                 [header[IPV4_CHECK], header[IPV4_CHECK + 1]] = check.to_ne_bytes();
             }
         }
+    }
+
+    /// Shows a full buffer of one datagram to the packet captures on `netdev`, and sends nothing.
+    pub fn show_to_taps(mut self, netdev: &NetDev, bh: &Bh) -> Result {
+        self.set_ipv4_checksum();
+        let protocol = match self.flow.is_ipv6() {
+            true => bindings::ETH_P_IPV6,
+            false => bindings::ETH_P_IP,
+        };
+        let segment = self.payload().len();
+        let skb = self.finish(segment)?;
+        // SAFETY: `finish` has made a packet in a buffer from `SkBuff::alloc`, and nothing is in front.
+        unsafe { skb.show_to_taps(netdev.as_raw(), protocol as u16, netdev.mac_header(), bh) };
+        Ok(())
+    }
+
+    /// Turns it into what its destination would receive, with no trip through the stack.
+    pub fn loop_back(mut self, segment: usize) -> Incoming {
+        self.set_ipv4_checksum();
         let (headers, payload) = (ptr::from_ref(self.headers()), ptr::from_ref(self.payload()));
         let skb = self.skb.into_shared();
         // SAFETY: Both slices are filled bytes of `skb`, which has never been in the stack, and

@@ -80,7 +80,7 @@ pub(crate) struct SkBuff(SkbRef);
 impl SkBuff {
     /// Allocates an empty buffer with room for `size` bytes after the link-layer header, from
     /// `pools` if they have the memory. Gives nothing in a hard interrupt or with interrupts off.
-    #[inline]
+    #[inline(always)]
     pub(super) fn alloc(pools: Option<&Pools>, size: u16, bh: &Bh) -> Option<Self> {
         if in_irq_or_irqs_off() {
             return None;
@@ -305,6 +305,35 @@ impl SkBuff {
         let first = from_err_ptr(unsafe { bindings::__skb_gso_segment(self.as_raw(), 0, true) })?;
         // INVARIANT: The call gives a list of new buffers.
         Ok(Segments(first))
+    }
+
+    /// Gives the packet sockets of `netdev` a look at the packet, in an Ethernet frame from and to
+    /// `address` if there is one. `protocol` is its Ethernet type.
+    ///
+    /// # Safety
+    ///
+    /// The buffer must be from [`Self::alloc`], with a packet and no link-layer header. `netdev` must be
+    /// valid during the call.
+    pub(super) unsafe fn show_to_taps(
+        mut self,
+        netdev: *mut bindings::net_device,
+        protocol: u16,
+        address: Option<[u8; 6]>,
+        _: &Bh,
+    ) {
+        self.headers_mut().protocol = protocol.to_be();
+        let raw = self.raw_mut();
+        if let Some([a, b, c, d, e, f]) = address {
+            let [high, low] = protocol.to_be_bytes();
+            let header = [a, b, c, d, e, f, a, b, c, d, e, f, high, low];
+            raw.data = raw.data.wrapping_sub(header.len());
+            raw.len = raw.len.wrapping_add(header.len() as u32);
+            // SAFETY: `alloc` has left `NET_SKB_PAD` bytes in front, which is more than this.
+            unsafe { raw.data.cast::<[u8; 14]>().write(header) };
+        }
+        raw.__bindgen_anon_1.__bindgen_anon_1.__bindgen_anon_1.dev = netdev;
+        // SAFETY: Both are valid, and bottom halves are off. The call clones the buffer.
+        unsafe { bindings::dev_queue_xmit_nit(self.as_raw(), netdev) };
     }
 
     /// Asks for `segs` UDP datagrams with `size` bytes of payload, each with a checksum.

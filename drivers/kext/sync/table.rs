@@ -263,6 +263,19 @@ impl<T: Send + Sync + 'static> Table<T> {
         Some((id as u32, unsafe { self.value_of(entry, bh) }?))
     }
 
+    /// Calls `visit` with each object in turn, and lets other threads run between the calls.
+    pub fn for_each(&self, mut visit: impl FnMut(&Arc<T>, &Bh)) {
+        let mut from = Some(0);
+        while let Some(id) = from {
+            crate::system::cond_resched();
+            let bh = Bh::disable();
+            from = self.next(id, &bh).and_then(|(id, object)| {
+                visit(object, &bh);
+                id.checked_add(1)
+            });
+        }
+    }
+
     /// # Safety
     ///
     /// `entry` must be null, or have been loaded from this table since the `Bh` was obtained.

@@ -45,7 +45,7 @@ use crate::error::{Error, Result};
 use crate::receive::ReceiveQueue;
 use crate::ring::RawRing;
 use crate::send::SendQueue;
-use core::ffi::{c_int, c_void};
+use core::ffi::{c_char, c_int, c_void};
 use core::ptr::null_mut;
 use core::sync::atomic::AtomicU32;
 
@@ -86,6 +86,16 @@ extern "C" {
         receive: *mut RawRing,
         size: usize,
     ) -> c_int;
+    pub fn roxidedv_add_faults(context: *mut c_void, rules: *const c_char) -> c_int;
+    pub fn roxidedv_list_faults(context: *mut c_void, text: *mut c_char, size: usize) -> c_int;
+    pub fn roxidedv_set_strict(context: *mut c_void, on: bool, seed: u64) -> c_int;
+    pub fn roxidedv_get_reports(
+        context: *mut c_void,
+        count: *mut u64,
+        text: *mut c_char,
+        size: usize,
+    ) -> c_int;
+    pub fn roxidedv_get_causes(context: *mut c_void, text: *mut c_char, size: usize) -> c_int;
     pub fn roxidedv_get_cq_ring(cq: *mut c_void, ring: *mut RawRing, size: usize) -> c_int;
 }
 

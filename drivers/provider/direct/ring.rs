@@ -128,6 +128,10 @@ impl<M: Memory> Ring<M> {
         self.header().load(QP_STATE, Relaxed)
     }
 
+    pub(crate) fn keeps_slots(&self) -> bool {
+        self.header().load(KEEPS_SLOTS, Relaxed) != 0
+    }
+
     /// The index of the free slot `ahead` places past the last entry posted.
     pub(crate) fn free_index(&self, ahead: u32) -> Result<u32> {
         let producer = self.header().load(PRODUCER, Relaxed);

@@ -4,7 +4,7 @@
 //!
 //! [`SendQueue`], [`ReceiveQueue`] and [`CompletionQueue`] only read and write memory: they take no
 //! lock and make no system call. The provider posts and polls with them, and so can a program,
-//! which gets them from [`library`].
+//! which gets them from [`library`]. [`control`] sets fault rules and strict mode for a context.
 
 #![no_std]
 #![deny(unsafe_code, missing_docs, clippy::undocumented_unsafe_blocks)]
@@ -12,10 +12,15 @@
 #![deny(clippy::expect_used, clippy::indexing_slicing, clippy::panic)]
 #![deny(clippy::unreachable, clippy::unwrap_used)]
 
+#[cfg(feature = "std")]
+extern crate std;
+
 #[allow(dead_code)]
 #[path = "../../roxide/abi.rs"]
 mod abi;
 mod completion;
+#[allow(unsafe_code)]
+pub mod control;
 mod deprecated;
 mod error;
 #[allow(unsafe_code)]

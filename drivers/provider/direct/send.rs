@@ -93,6 +93,11 @@ impl<M: Memory> SendQueue<M> {
         self.max_inline
     }
 
+    /// Whether strict mode is keeping the slots of requests that have had no completion after them.
+    pub fn keeps_slots(&self) -> bool {
+        self.ring.keeps_slots()
+    }
+
     /// The ring's addresses and limits.
     pub fn raw(&self) -> RawRing {
         RawRing {

@@ -4,7 +4,7 @@
 
 use super::state::Qp;
 use super::wqe;
-use crate::error::{self, require, status, Result};
+use crate::error::{self, require, status};
 use crate::handle::Handle;
 use crate::mapping::Mapping;
 use crate::mr::Mw;
@@ -12,7 +12,7 @@ use crate::object::Ref;
 use crate::sys::*;
 use crate::wr_list::{array, set_bad_wr, sge_count, to_sge};
 use core::ffi::c_int;
-use roxidedv::{Operation, RemoteAddress, SendQueue};
+use roxidedv::{Error, Operation, RemoteAddress, SendQueue};
 
 /// One request of a program's list.
 ///
@@ -76,15 +76,15 @@ impl SendWr<'_> {
 
     /// Posts the request on `sq`, which is the locked send queue of `qp`.
     #[inline]
-    fn post(self, qp: Ref<'_, Qp>, sq: &mut SendQueue<Mapping>) -> Result {
+    fn post(self, qp: Ref<'_, Qp>, sq: &mut SendQueue<Mapping>) -> roxidedv::Result {
         let wr = self.0;
-        let count = sge_count(wr.num_sge)?;
+        let count = sge_count(wr.num_sge).map_err(|_| Error::TooMuchData)?;
         // SAFETY: By the invariant the request has that many SGEs.
         let sges = unsafe { array(wr.sg_list, count) };
         sq.push(
             wr.wr_id,
             wr.send_flags,
-            self.operation().ok_or(error::EINVAL)?,
+            self.operation().ok_or(Error::Malformed)?,
         );
         if wr.send_flags & IBV_SEND_INLINE != 0 {
             let pieces = sges.map(|sge| ibv_data_buf {
@@ -129,13 +129,15 @@ pub(crate) unsafe extern "C" fn post_send(
         }
         Ok(())
     };
-    let posted: Result = post_all();
+    let posted: roxidedv::Result = post_all();
     status(|| {
         // The requests before a bad one have been posted, and must start.
         if next != first {
             qp.start_sends().inspect_err(|_| report(first))?;
         }
-        posted.inspect_err(|_| report(next))
+        posted
+            .map_err(|error| qp.refuse_post(error))
+            .inspect_err(|_| report(next))
     })
 }
 
@@ -160,7 +162,8 @@ pub(crate) unsafe extern "C" fn bind_mw(
         let new_key = u32::from_le_bytes([tag.wrapping_add(1), a, b, c]);
         // SAFETY: The program names a live MR, or none.
         let bind = Operation::Bind(unsafe { wqe::bind(mw.public(), new_key, &request.bind_info) });
-        (qp.sq.lock().push(request.wr_id, request.send_flags, bind)).commit()?;
+        let posted = (qp.sq.lock().push(request.wr_id, request.send_flags, bind)).commit();
+        posted.map_err(|error| qp.refuse_post(error))?;
         // SAFETY: The window is live, and a program may not use its key while it is being bound.
         unsafe { (*mw.as_ptr()).rkey = new_key };
         qp.start_sends()

@@ -2,13 +2,14 @@
 
 //! The private state of a QP, and its doorbell.
 
+use crate::context;
 use crate::error::{check, require, Errno, Result, EACCES};
 use crate::lock::Lock;
 use crate::mapping::Mapping;
 use crate::object::{Object, Ref};
 use crate::sys::*;
 use core::ptr::null_mut;
-use roxidedv::{ReceiveQueue, SendQueue};
+use roxidedv::{Error, ReceiveQueue, SendQueue};
 
 pub(crate) struct Qp {
     pub(crate) sq: Lock<SendQueue<Mapping>>,
@@ -32,6 +33,18 @@ impl Ref<'_, Qp> {
             true => Ok(()),
             false => self.ring_doorbell(),
         }
+    }
+
+    /// Has the kernel log why a post has failed. A full queue is routine, except to strict mode.
+    #[cold]
+    pub(super) fn refuse_post(self, error: Error) -> Errno {
+        if error != Error::Full || self.sq.lock().keeps_slots() {
+            let number = self.public().qp_num();
+            let _ = context::control(self.context(), |control| {
+                control.explain_post(number, error)
+            });
+        }
+        error.into()
     }
 
     /// Has the kernel look at the QP's rings, by a `POST_SEND` command with no requests.

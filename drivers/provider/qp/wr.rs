@@ -88,7 +88,7 @@ unsafe extern "C" fn complete(qp: *mut ibv_qp_ex) -> c_int {
     let qp = unsafe { Ref::<Qp>::from_raw(qp.cast()) };
     // SAFETY: `ibv_wr_complete` ends the critical region for which `start` kept the lock.
     let count = unsafe { qp.sq.resume() }.commit();
-    status(|| match count? {
+    status(|| match count.map_err(|error| qp.refuse_post(error))? {
         0 => Ok(()),
         _ => qp.start_sends(),
     })

@@ -67,7 +67,7 @@ struct Place<'a> {
 
 impl<'a> MrAccess<'a, '_> {
     #[inline]
-    fn entry(&mut self, key: Key) -> Option<&MrEntry> {
+    pub(super) fn entry(&mut self, key: Key) -> Option<&MrEntry> {
         if self.recent.0.as_ref().is_none_or(|entry| entry.key != key) {
             self.look_up(key)?;
         }

@@ -8,6 +8,7 @@ use crate::pd::Domain;
 use core::ops::RangeInclusive;
 use ibcore::umem::FastReg;
 use kernel::prelude::*;
+use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::Arc;
 use kext::sync::Table;
 use roce::Key;
@@ -31,6 +32,8 @@ pub(crate) struct Keys {
     pub(super) fast_regions: Table<FastRegion>,
     #[pin]
     pub(super) windows: Table<Window>,
+    /// Some keys that have been given up lately, so that the log can tell them from wrong ones.
+    deregistered: [Atomic<u32>; 128],
 }
 
 impl Keys {
@@ -39,8 +42,24 @@ impl Keys {
             regions <- Table::new(),
             fast_regions <- Table::new(),
             windows <- Table::new(),
+            deregistered: core::array::from_fn(|_| Atomic::new(0)),
         });
         Arc::pin_init(keys, GFP_KERNEL)
+    }
+
+    fn deregistered(&self, key: Key) -> Option<&Atomic<u32>> {
+        let place = (key.index() as usize).checked_rem(self.deregistered.len())?;
+        self.deregistered.get(place).filter(|_| key.index() != 0)
+    }
+
+    pub(super) fn note_deregistered(&self, key: Key) {
+        if let Some(latest) = self.deregistered(key) {
+            latest.store(key.0, Relaxed);
+        }
+    }
+
+    pub(super) fn was_deregistered(&self, key: Key) -> bool {
+        (self.deregistered(key)).is_some_and(|latest| latest.load(Relaxed) == key.0)
     }
 }
 

@@ -4,6 +4,7 @@
 //! it with no lock.
 
 use super::bounds::Bounds;
+use crate::owner::Owner;
 use crate::pd::Domain;
 use ibcore::umem::{Imported, OnDemand, Pinned};
 use ibcore::verbs::UserBuffer;
@@ -22,11 +23,12 @@ pub(super) enum Backing {
 }
 
 impl Backing {
-    pub(super) fn new(buffer: &UserBuffer) -> Result<Self> {
+    pub(super) fn new(buffer: &UserBuffer, owner: &Owner) -> Result<Self> {
         match Access(buffer.access().0).allows(Access::ON_DEMAND) {
             // Implicit on-demand paging, which covers the whole address space.
             true if buffer.size() == u64::MAX => Err(EOPNOTSUPP),
             true => buffer.on_demand().map(Self::OnDemand),
+            false if owner.strict_seed().is_some() => buffer.pin_and_watch().map(Self::Pinned),
             false => buffer.pin().map(Self::Pinned),
         }
     }

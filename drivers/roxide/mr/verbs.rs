@@ -7,8 +7,9 @@ use super::keys::{insert, FastRegion, Keys, FAST_INDICES, REGION_INDICES, WINDOW
 use super::paging;
 use super::region::{Backing, MrEntry, Region};
 use super::window::Window;
+use crate::owner::Owner;
 use crate::pd::Pd;
-use crate::port::{log::report, Port};
+use crate::port::counters::Counter;
 use crate::quota::Charge;
 use ibcore::umem::{FastReg, ImportError, Prefetch};
 use ibcore::verbs::{DmaBuf, UserBuffer};
@@ -22,6 +23,7 @@ pub(crate) struct Mr {
     pub(crate) key: Key,
     /// None for a kernel consumer's region, whose pages `ibcore` looks after.
     region: Option<Arc<Region>>,
+    owner: Arc<Owner>,
     keys: Arc<Keys>,
     _charge: Charge,
 }
@@ -33,7 +35,7 @@ impl Mr {
         pd: &Pd,
         buffer: &UserBuffer,
     ) -> Result<Self> {
-        Self::of_process(keys, charge, pd, buffer, Backing::new(buffer)?)
+        Self::of_process(keys, charge, pd, buffer, Backing::new(buffer, &pd.owner)?)
     }
 
     pub(crate) fn import(
@@ -42,7 +44,6 @@ impl Mr {
         pd: &Pd,
         dma_buf: &DmaBuf,
         part: &UserBuffer,
-        port: &Port,
     ) -> Result<Self> {
         let why = match dma_buf.import(part) {
             Ok(memory) => {
@@ -52,11 +53,9 @@ impl Mr {
             Err(ImportError::NoMapping) => "its exporter offers no mapping",
             Err(ImportError::IoMemory) => "it is I/O memory",
         };
-        report!(
-            port,
-            DmaBufRefused,
-            DmaBuf,
-            "refused a dma-buf that the CPU cannot map: {why}"
+        (pd.owner).refuse(
+            Counter::DmaBufRefused,
+            fmt!("refused a dma-buf that the CPU cannot map: {why}"),
         );
         Err(EOPNOTSUPP)
     }
@@ -74,6 +73,7 @@ impl Mr {
         Ok(Self {
             key,
             region: Some(region),
+            owner: pd.owner.clone(),
             keys: keys.clone(),
             _charge: charge,
         })
@@ -96,6 +96,7 @@ impl Mr {
         Ok(Self {
             key,
             region: None,
+            owner: pd.owner.clone(),
             keys: keys.clone(),
             _charge: charge,
         })
@@ -116,7 +117,9 @@ impl Mr {
         let is_replaced = moved || was_on_demand != new.allows(Access::ON_DEMAND);
         // Pages that were pinned for reading may be shared with a file or another process.
         let needs_backing = is_replaced || (new.writes() && !was_writable);
-        let backing = needs_backing.then(|| Backing::new(buffer)).transpose()?;
+        let backing = needs_backing
+            .then(|| Backing::new(buffer, &pd.owner))
+            .transpose()?;
 
         let mut entry = region.close()?;
         let changed = match (&mut entry.backing, backing) {
@@ -143,11 +146,18 @@ impl Mr {
         match &self.region {
             Some(region) => {
                 // Releasing the pages sleeps, so it is done here and not with the last reference.
-                drop(region.close()?);
+                let key = self.key.0;
+                let explain = |_: &Error| {
+                    self.owner.explain(fmt!(
+                        "dereg_mr: a window is bound to the region of key {key:#x}"
+                    ))
+                };
+                drop(region.close().inspect_err(explain)?);
                 self.keys.regions.remove(self.key.index());
             }
             None => self.keys.fast_regions.remove(self.key.index()),
         }
+        self.keys.note_deregistered(self.key);
         Ok(())
     }
 }

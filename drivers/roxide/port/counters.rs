@@ -54,4 +54,16 @@ counters! {
     VersionRefused = c"abi_version_err",
     DmaBufRefused = c"dmabuf_err",
     CnpIgnored = c"rp_cnp_ignored",
+    EcnMarked = c"np_ecn_marked_roce_packets",
+    MisuseReports = c"misuse_reports",
+    InjectedFaults = c"injected_faults",
+    DelayOverflows = c"delay_overflows",
+}
+
+impl Counter {
+    /// Its name, which is also the reason that a trace gives for a drop.
+    #[cold]
+    pub(crate) fn name(self) -> &'static str {
+        (NAMES.get(self as usize).and_then(|name| name.to_str().ok())).unwrap_or_default()
+    }
 }

@@ -5,38 +5,61 @@
 use kext::net::Incoming;
 use roce::wire::icrc::Icrc;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Origin {
+    /// A netdev. Only such a buffer has ICRCs to check.
+    Network,
+    /// A QP of this device.
+    Loopback,
+    /// A fault rule has delayed it, and it has been counted already.
+    Delayed,
+}
+
+/// How the fault rules want a packet to be delivered.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Verdict {
+    pub(super) is_marked: bool,
+    pub(super) has_no_receive: bool,
+    /// Whether the transport has had it before, and stalled.
+    pub(super) is_repeat: bool,
+}
+
 /// A buffer of packets for one QP.
 pub(super) struct Arrival {
     pub(super) buffer: Incoming,
-    /// Whether it came by a netdev. One from a QP of this device has no ICRCs.
-    from_network: bool,
+    pub(super) origin: Origin,
     /// The VLAN of the GID that it is for. Only a UD QP needs it.
     pub(super) vlan: Option<u16>,
     /// How many of its packets were handled before it stalled.
     pub(super) handled: u32,
+    /// That of the next packet, if the rules have seen it.
+    pub(super) verdict: Option<Verdict>,
 }
 
 impl Arrival {
-    pub(super) fn from_network(buffer: Incoming, vlan: Option<u16>) -> Self {
+    #[inline]
+    pub(super) fn new(buffer: Incoming, origin: Origin, vlan: Option<u16>) -> Self {
         Self {
             buffer,
+            origin,
             vlan,
-            from_network: true,
             handled: 0,
+            verdict: None,
         }
     }
 
-    pub(super) fn from_loopback(buffer: Incoming, vlan: Option<u16>) -> Self {
-        Self {
-            from_network: false,
-            ..Self::from_network(buffer, vlan)
-        }
+    /// Packet `index` alone, which has been found intact and which the rules have seen.
+    pub(super) fn one_packet(&self, index: u32, origin: Origin, verdict: Verdict) -> Option<Self> {
+        Some(Self {
+            verdict: Some(verdict),
+            ..Self::new(self.buffer.datagram(index as usize)?, origin, self.vlan)
+        })
     }
 
     /// A bit for each packet, set if its ICRC is right. UDP makes no buffer with more packets.
     #[inline(never)]
     pub(super) fn intact(&self) -> u128 {
-        if !self.from_network {
+        if self.origin != Origin::Network {
             return u128::MAX;
         }
         let mut icrc = Icrc::new(kext::system::crc32);

@@ -2,16 +2,19 @@
 
 //! Changing and reporting a QP's state and attributes.
 
+use super::host::QpHost;
 use super::pair::{Inner, QueuePair};
 use super::tx_path::TxPath;
 use crate::limits::MAX_RD_ATOMIC;
 use crate::mr::Paging;
-use crate::port::log::report;
-use crate::system::unshared;
+use crate::port::counters::Counter;
+use crate::system::{now, unshared};
 use crate::wq::ReceiveQueue;
 use ibcore::types::{self, QpState};
 use ibcore::verbs::{QpAttributes, QpChange};
+use kernel::fmt::Arguments;
 use kernel::prelude::*;
+use kext::net::Address;
 use kext::sync::Bh;
 use roce::wire::Transport;
 use roce::{Access, Mtu, Psn, Qpn, Reply, State};
@@ -46,43 +49,81 @@ fn reply_slots(limit: u8) -> Result<KVec<Reply>> {
 }
 
 impl QueuePair {
+    /// Logs why a verb on it is refused.
+    #[cold]
+    pub(crate) fn explain(&self, why: Arguments<'_>) {
+        self.owner.explain(fmt!("QP {}: {why}", self.number.get()));
+    }
+
+    fn refuse_change(&self, why: Arguments<'_>) -> Error {
+        self.explain(fmt!("modify_qp: {why}"));
+        EINVAL
+    }
+
     fn check(&self, new: &QpAttributes, path: Option<&Path>) -> Result {
-        let within = |value: Option<u8>, limit| value.is_none_or(|value| value <= limit);
-        if !(within(new.timeout, 31)
-            && within(new.min_rnr_timer, 31)
-            && within(new.retry_count, 7)
-            && within(new.rnr_retry, 7)
-            && within(new.max_rd_atomic, MAX_RD_ATOMIC)
-            && within(new.max_dest_rd_atomic, MAX_RD_ATOMIC)
-            && new.peer.is_none_or(|peer| Qpn::new(peer).get() == peer)
-            && path.is_none_or(|path| !path.flow.destination.is_multicast()))
+        let rd_atomic = MAX_RD_ATOMIC.into();
+        for (name, value, limit) in [
+            ("timeout", new.timeout.map(u32::from), 31),
+            ("min_rnr_timer", new.min_rnr_timer.map(u32::from), 31),
+            ("retry_cnt", new.retry_count.map(u32::from), 7),
+            ("rnr_retry", new.rnr_retry.map(u32::from), 7),
+            ("max_rd_atomic", new.max_rd_atomic.map(u32::from), rd_atomic),
+            (
+                "max_dest_rd_atomic",
+                new.max_dest_rd_atomic.map(u32::from),
+                rd_atomic,
+            ),
+            ("dest_qp_num", new.peer, Qpn::MULTICAST.get()),
+        ] {
+            if let Some(value) = value.filter(|value| *value > limit) {
+                return Err(
+                    self.refuse_change(fmt!("{name} is {value}, and may be {limit} at most"))
+                );
+            }
+        }
+        if let Some(group) = path
+            .map(|path| path.flow.destination)
+            .filter(Address::is_multicast)
         {
-            return Err(EINVAL);
+            return Err(self.refuse_change(fmt!("a connection cannot lead to the group {group}")));
         }
         let port_mtu = self.port().mtu().bytes();
         if let Some(mtu) = new.path_mtu.filter(|mtu| *mtu > port_mtu) {
-            report!(self.port(), PathMtuRefused, PathMtu, "path MTU {mtu} is above the port's {port_mtu}: lower it, or raise the netdev's MTU");
-            return Err(EINVAL);
+            self.port().count(Counter::PathMtuRefused, 1);
+            return Err(self.refuse_change(fmt!("path MTU {mtu} is above the port's {port_mtu}: lower it, or raise the netdev's MTU")));
         }
         Ok(())
     }
 
     pub(crate) fn modify(&self, change: &QpChange<'_>) -> Result {
         let new = &change.attributes;
-        let resolve = |vector| self.port().resolve(vector);
+        // `ib_drain_qp` takes a failure for a bug in the driver.
+        if !self.owner.is_kernel() || new.state != Some(QpState::ERR) {
+            self.owner.admit(rules::Verb::ModifyQp, Some(self.number))?;
+        }
+        let resolve = |vector| self.owner.resolve(vector);
         let path = change.address_vector.as_ref().map(resolve).transpose()?;
         self.check(new, path.as_ref())?;
-        let state = new.state.map(decode_state).transpose()?;
         let slots = new.max_dest_rd_atomic.map(reply_slots).transpose()?;
 
         let bh = Bh::disable();
         let mut inner = self.inner.lock(&bh);
+        let transition = change.transition(QpState(inner.engine.state() as u32));
+        if !transition.is_legal() {
+            return Err(self.refuse_change(fmt!("{transition}")));
+        }
+        let state = new.state.map(decode_state).transpose()?;
         // Until the queue has drained, PSNs that were counted with the old attributes are in flight.
         let staying = state.is_none_or(|state| state == State::SendDrain);
-        if !change.is_legal_in(QpState(inner.engine.state() as u32))
-            || (staying && inner.engine.is_draining())
-        {
-            return Err(EINVAL);
+        if staying && inner.engine.is_draining() {
+            return Err(self.refuse_change(fmt!("the send queue has not drained yet")));
+        }
+        if state == Some(State::Error) && self.state() < QpState::SQE {
+            inner
+                .resources
+                .log
+                .iter_mut()
+                .for_each(|log| log.failure = None);
         }
         if let Some(slots) = slots {
             inner.engine.set_reply_slots(slots);
@@ -136,6 +177,9 @@ impl QueuePair {
 
     /// Forgets all work, all packets and the route.
     pub(super) fn reset(&self, inner: &mut Inner, bh: &Bh) {
+        if inner.resources.testing.is_some() {
+            QpHost::new(self, bh, now(), &mut inner.resources).close_gate(&inner.engine);
+        }
         inner.engine.set_state(State::Reset);
         self.publish(&mut inner.resources, State::Reset);
         inner.stalled = None;
@@ -151,6 +195,7 @@ impl QueuePair {
         resources.tx = TxPath::default();
         resources.paging = Paging::default();
         resources.overflowed = false;
+        (resources.testing, resources.log) = (None, None);
     }
 
     pub(crate) fn attributes(&self) -> QpAttributes {

@@ -28,10 +28,16 @@ impl BacklogQuota {
     pub(super) fn new() -> Result<Self> {
         Ok(Self(Arc::new(Count(Atomic::new(0)), GFP_KERNEL)?))
     }
+
+    /// Counts one more buffer, if there is room for it or it `is_first` in its queue.
+    pub(super) fn charge(&self, is_first: bool) -> Option<Charge> {
+        let (waiting, charge) = (self.0 .0.fetch_add(1, Relaxed), Charge(self.0.clone()));
+        (is_first || waiting < MAX_DEVICE_BUFFERS).then_some(charge)
+    }
 }
 
 /// Keeps one buffer counted.
-struct Charge(Arc<Count>);
+pub(super) struct Charge(Arc<Count>);
 
 impl Drop for Charge {
     fn drop(&mut self) {
@@ -61,19 +67,15 @@ impl RxBacklog {
 
     /// Adds an arrival, and says whether there was room.
     pub(super) fn post(&self, arrival: Arrival, quota: &BacklogQuota, bh: &Bh) -> bool {
-        let (waiting, charge) = (quota.0 .0.fetch_add(1, Relaxed), Charge(quota.0.clone()));
         let mut arrivals = self.arrivals.lock(bh);
         self.is_pending.store(true, Relaxed);
-        (arrivals.is_empty() || waiting < MAX_DEVICE_BUFFERS)
-            && arrivals.make_room(MAX_BUFFERS)
-            && arrivals.push((arrival, charge)).is_ok()
+        quota.charge(arrivals.is_empty()).is_some_and(|charge| {
+            arrivals.make_room(MAX_BUFFERS) && arrivals.push((arrival, charge)).is_ok()
+        })
     }
 
     #[inline]
     pub(super) fn take(&self, bh: &Bh) -> Option<Arrival> {
-        if !self.is_pending() {
-            return None;
-        }
         let mut arrivals = self.arrivals.lock(bh);
         self.is_pending.store(arrivals.len() > 1, Relaxed);
         arrivals.pop().map(|(arrival, _)| arrival)

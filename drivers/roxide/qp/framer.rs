@@ -80,10 +80,16 @@ impl<'a, F: Fn(u32, &[u8]) -> u32> Framer<'a, F> {
             return;
         };
         self.start = self.buffer.payload().len();
-        match <&[u8; 12]>::try_from(packet.headers()) {
-            // Most packets have only a BTH, and a copy of a known length needs no call.
-            Ok(bth) => self.buffer.put(bth),
-            Err(_) => self.buffer.put(packet.headers()),
+        // Most packets have a BTH and at most an AETH or a RETH. A copy of a known length needs no call.
+        let headers = packet.headers();
+        if let Ok(bth) = <&[u8; 12]>::try_from(headers) {
+            self.buffer.put(bth);
+        } else if let Ok(with_aeth) = <&[u8; 16]>::try_from(headers) {
+            self.buffer.put(with_aeth);
+        } else if let Ok(with_reth) = <&[u8; 28]>::try_from(headers) {
+            self.buffer.put(with_reth);
+        } else {
+            self.buffer.put(headers);
         }
         (self.wanted, self.pad) = (packet.payload as usize, packet.pad());
         if self.wanted == 0 {

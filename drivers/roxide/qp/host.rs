@@ -2,12 +2,13 @@
 
 //! The transport's host for the length of one pass, and its view of the work queues.
 
+use super::arrival::Verdict;
 use super::pair::{QueuePair, Receives, Resources};
 use crate::clock::Moment;
 use crate::cq::CompletionQueue;
 use crate::mr::Recent;
 use crate::port::counters::Counter;
-use crate::wq::Finished;
+use crate::wq::{Finished, SendQueue, Wqe};
 use ibcore::types::{WcFlags, WcOpcode, WcStatus};
 use ibcore::wq::Completion;
 use kext::mem::Sink;
@@ -16,6 +17,7 @@ use roce::host::WqeState;
 use roce::moderation::Urgency;
 use roce::wire::{ImmOrInv, Transport};
 use roce::{Instant, Queues, Received, Request, Status};
+use softrdma::trace;
 
 /// Fills a sink with what another QP is sending, from an offset on.
 pub(super) type Lender<'a> = dyn FnMut(u32, Sink<'_>) -> Option<()> + 'a;
@@ -29,6 +31,8 @@ pub(super) struct QpHost<'a, 'r> {
     /// The VLAN of the packet that is being handled, and whether it is IPv6.
     pub(super) origin: (Option<u16>, bool),
     pub(super) moment: Moment,
+    /// What the rules want for that packet.
+    pub(super) verdict: Verdict,
     /// Whether the batch that is being filled may have more than one packet.
     pub(super) is_segmented: bool,
     /// Whether that batch is for a QP of this device.
@@ -56,6 +60,7 @@ impl<'a, 'r> QpHost<'a, 'r> {
             resources,
             origin: (None, false),
             moment: Moment::default(),
+            verdict: Verdict::default(),
             is_segmented: false,
             is_loopback: false,
             has_bad_ah: false,
@@ -65,24 +70,54 @@ impl<'a, 'r> QpHost<'a, 'r> {
         }
     }
 
+    #[inline]
+    pub(super) fn is_strict(&self) -> bool {
+        (self.resources.testing.as_ref()).is_some_and(|testing| testing.is_strict())
+    }
+
+    /// The request `index` places from the oldest, whether or not the transport may have it yet.
+    #[inline(always)]
+    pub(super) fn fetch(&mut self, index: u32) -> Option<&Wqe> {
+        let qp = self.qp;
+        let trace_post = move |sends: &SendQueue, index| {
+            if let Some(event) = trace::post() {
+                qp.trace_post(event, sends.get(index));
+            }
+        };
+        (self.resources.sends).fetch(index, &qp.caps, qp.transport == Transport::Ud, trace_post)
+    }
+
+    /// In strict mode, spoils the fields of a process's completion that the verbs leave undefined.
+    #[cold]
+    fn spoil(&self, completion: &mut Completion) {
+        if !self.is_strict() || self.qp.owner.is_kernel() {
+            return;
+        }
+        if completion.status != WcStatus::SUCCESS {
+            (completion.opcode, completion.length) = match completion.opcode {
+                WcOpcode::RECV | WcOpcode::RECV_RDMA_WITH_IMM => (WcOpcode::SEND, 0),
+                _ => (WcOpcode::RECV, 0),
+            };
+        } else if matches!(completion.opcode, WcOpcode::SEND | WcOpcode::RDMA_WRITE) {
+            completion.length = 0;
+        }
+    }
+
     fn post(
         &mut self,
         cq: &CompletionQueue,
         finished: Finished,
         completion: &Completion,
-        status: Status,
         solicited: bool,
     ) {
-        let urgency = match status {
-            Status::Success if solicited => Urgency::Solicited,
-            Status::Success => Urgency::Ordinary,
-            // The transport has reported that one as the peer's fault.
-            _ if completion.status == WcStatus::LOC_ACCESS_ERR => Urgency::Error,
-            _ => {
-                self.explain(status);
-                Urgency::Error
-            }
+        let urgency = match completion.status {
+            WcStatus::SUCCESS if solicited => Urgency::Solicited,
+            WcStatus::SUCCESS => Urgency::Ordinary,
+            _ => Urgency::Error,
         };
+        if let Some(event) = trace::completion() {
+            self.qp.trace_completion(event, &finished, completion);
+        }
         let added = match finished {
             Finished::ForProcess(id) => {
                 cq.add(id, self.qp.number, completion, urgency, self.moment)
@@ -93,20 +128,13 @@ impl<'a, 'r> QpHost<'a, 'r> {
     }
 }
 
-/// The transport numbers its statuses as the verbs API does.
-fn completion(status: Status, opcode: WcOpcode, length: u32) -> Completion {
-    Completion::new(WcStatus(status as u32), opcode, length)
-}
-
 impl Queues for QpHost<'_, '_> {
     #[inline(always)]
     fn request(&mut self, index: u32) -> Option<Request> {
-        let is_datagram = self.qp.transport == Transport::Ud;
-        (self
-            .resources
-            .sends
-            .fetch(index, &self.qp.caps, is_datagram))
-        .map(|wqe| wqe.request)
+        if (self.resources.testing.as_ref()).is_some_and(|testing| !testing.has_released(index)) {
+            return None;
+        }
+        self.fetch(index).map(|wqe| wqe.request)
     }
 
     #[inline]
@@ -114,34 +142,45 @@ impl Queues for QpHost<'_, '_> {
         self.resources.sends.state(index)
     }
 
-    fn complete_request(&mut self, mut status: Status) {
-        if status == Status::LocalProtection && core::mem::take(&mut self.has_bad_ah) {
-            status = Status::LocalOperation;
-        }
+    fn complete_request(&mut self, status: Status) {
+        let is_success = status == Status::Success;
+        let status = match is_success {
+            true => WcStatus::SUCCESS,
+            false => self.explain_request(status),
+        };
         let Some(wqe) = self.resources.sends.get(0) else {
             return;
         };
-        let (qp, opcode, signaled) = (self.qp, wqe.completes_as, wqe.signaled);
-        let completion = completion(status, opcode, wqe.request.length);
+        let (qp, opcode) = (self.qp, wqe.completes_as);
+        let is_seen = wqe.signaled || qp.signal_all || !is_success;
+        let mut completion = Completion::new(status, opcode, wqe.request.length);
+        let mut frees = true;
+        if self.resources.testing.is_some() {
+            frees = self.retire(is_seen);
+            self.spoil(&mut completion);
+        }
         // The entry is freed first, so that whoever sees the completion can post into it.
-        let Some(finished) = self.resources.sends.finish(&completion) else {
+        let Some(finished) = self.resources.sends.finish(&completion, frees) else {
             return;
         };
-        if opcode == WcOpcode::SEND && status == Status::Success {
+        if opcode == WcOpcode::SEND && is_success {
             qp.port().count(Counter::Sends, 1);
         }
-        self.resources.finished_unseen = !signaled && !qp.signal_all && status == Status::Success;
-        if !self.resources.finished_unseen {
+        self.resources.finished_unseen = !is_seen;
+        if is_seen {
             let is_acked = qp.transport == Transport::Rc
-                && status == Status::Success
+                && is_success
                 && matches!(opcode, WcOpcode::SEND | WcOpcode::RDMA_WRITE);
             self.moment.is_shared &= is_acked;
-            self.post(&qp.send_cq, finished, &completion, status, false);
+            self.post(&qp.send_cq, finished, &completion, false);
             self.moment.is_shared = is_acked;
         }
     }
 
     fn claim_receive(&mut self) -> Option<u32> {
+        if self.verdict.has_no_receive {
+            return None;
+        }
         let Resources {
             receives, receive, ..
         } = self.resources;
@@ -163,11 +202,13 @@ impl Queues for QpHost<'_, '_> {
         } else {
             WcOpcode::RECV
         };
-        let mut completion = completion(received.status, opcode, received.length);
-        // The bad key of a WRITE is not the receive's own.
-        if received.by_write && received.status == Status::LocalProtection {
-            completion.status = WcStatus::LOC_ACCESS_ERR;
-        }
+        let status = match received.status {
+            Status::Success => WcStatus::SUCCESS,
+            // The bad key of a WRITE is not the receive's own.
+            Status::LocalProtection if received.by_write => WcStatus::LOC_ACCESS_ERR,
+            status => self.explain_receive(status),
+        };
+        let mut completion = Completion::new(status, opcode, received.length);
         completion.source_qp = received.source.get();
         (completion.flags, completion.extra) = match received.trailer {
             ImmOrInv::None => (WcFlags::EMPTY, [0; 4]),
@@ -181,14 +222,14 @@ impl Queues for QpHost<'_, '_> {
                 (completion.vlan, completion.is_ipv6) = self.origin;
             }
         }
+        if self.resources.testing.is_some() {
+            if self.is_strict() && !received.by_write {
+                self.check_receive_mapped(received.length);
+            }
+            self.spoil(&mut completion);
+        }
         if let Some(finished) = self.resources.receive.finish(&completion) {
-            self.post(
-                &qp.receive_cq,
-                finished,
-                &completion,
-                received.status,
-                received.solicited,
-            );
+            self.post(&qp.receive_cq, finished, &completion, received.solicited);
         }
     }
 

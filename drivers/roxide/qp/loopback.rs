@@ -6,12 +6,22 @@
 
 use super::arrival::Arrival;
 use super::host::QpHost;
+use super::log::Topic;
 use super::pair::{Inner, QueuePair};
-use crate::port::{counters::Counter, log::report};
+use crate::port::counters::Counter;
+use kernel::prelude::*;
 use kext::mem::Sink;
 use kext::net::Address;
 use roce::wire::PacketRun;
 use roce::{Qpn, TxError};
+use softrdma::trace;
+
+/// Declines a run. Being cold, it keeps the compiler from taking the rest of the path for unlikely.
+#[cold]
+#[inline(never)]
+fn as_packets() -> Result<bool, TxError> {
+    Ok(false)
+}
 
 impl<'a> QpHost<'a, '_> {
     /// Gives the receiver the whole run, and says whether it was able to take it.
@@ -22,9 +32,14 @@ impl<'a> QpHost<'a, '_> {
         run: &PacketRun,
     ) -> Result<bool, TxError> {
         let (port, bh, now) = (self.qp.port(), self.bh, self.now);
+        // Rules and traces act on packets.
+        let is_traced = trace::packet_out().is_some() || trace::packet_in().is_some();
+        if is_traced || self.resources.testing.is_some() || peer.owner.is_tested() {
+            return as_packets();
+        }
         // Waiting could deadlock with a peer that is sending this way, or that is this QP.
         let Some(mut guard) = peer.inner.try_lock(bh) else {
-            return Ok(false);
+            return as_packets();
         };
         let Inner {
             engine,
@@ -33,10 +48,11 @@ impl<'a> QpHost<'a, '_> {
             ..
         } = &mut *guard;
         if stalled.is_some()
+            || resources.testing.is_some()
             || peer.backlog.is_pending()
             || !resources.tx.joins(destination, source)
         {
-            return Ok(false);
+            return as_packets();
         }
 
         // The sender's fault comes first, though the receiver may refuse without reading.
@@ -70,13 +86,10 @@ impl<'a> QpHost<'a, '_> {
     pub(super) fn post_to_backlog(&mut self, to: Qpn, arrival: Arrival) -> Result<(), TxError> {
         let qp = self.qp;
         let Some(peer) = qp.table.get(to, self.bh) else {
-            report!(
-                qp.port(),
-                Misdirected,
-                Misdirected,
-                "dropped a packet from QP {} for QP {}, which does not exist",
-                qp.number.get(),
-                to.get()
+            self.drop_packet(
+                Counter::Misdirected,
+                Topic::Misdirected,
+                fmt!("sent a packet to QP {}, which does not exist", to.get()),
             );
             return Ok(());
         };

@@ -3,14 +3,14 @@
 //! The transport's view of memory: where arriving data goes, and work on keys.
 
 use super::host::{Lender, QpHost};
+use super::log::Topic;
 use super::pair::{Receives, Resources};
 use crate::mr::MrAccess;
 use crate::wq::{Detail, Payload, Receive, SendQueue};
-use ibcore::wq::Buffer;
+use kernel::prelude::*;
 use kernel::sync::atomic::{self, Full, Release};
 use kext::compat::{smp_rmb, smp_wmb};
 use kext::mem::{Sink, Source};
-use kext::sync::Bh;
 use roce::wire::{self, Atomic, Reth, Transport};
 use roce::{Access, Data, Fault, Key, Memory, Status};
 
@@ -50,7 +50,7 @@ impl Scatter<'_, '_> {
 
 impl<'a> QpHost<'a, '_> {
     /// The QP's memory, with the queues that say where in it to go.
-    fn parts(&mut self) -> (MrAccess<'a, '_>, &SendQueue, &Receive) {
+    pub(super) fn parts(&mut self) -> (MrAccess<'a, '_>, &SendQueue, &Receive) {
         let Resources {
             sends,
             receive,
@@ -66,6 +66,17 @@ impl<'a> QpHost<'a, '_> {
             recent: &mut self.recent,
         };
         (access, sends, receive)
+    }
+
+    /// The receive that the QP holds, and the memory that its keys are for. An SRQ may be in another PD.
+    #[inline]
+    pub(super) fn receive_parts(&mut self) -> (MrAccess<'a, '_>, &Receive) {
+        let domain = match &self.resources.receives {
+            Receives::Own(_) => self.qp.domain,
+            Receives::Shared(shared) => shared.domain,
+        };
+        let (access, _, receive) = self.parts();
+        (MrAccess { domain, ..access }, receive)
     }
 
     pub(super) fn access(&mut self) -> MrAccess<'a, '_> {
@@ -90,8 +101,8 @@ impl<'a> QpHost<'a, '_> {
                     Payload::Inline => {
                         (sends.inline(index, offset, len).map(&mut visit)).ok_or(Fault::Denied)
                     }
-                    Payload::Buffers(count) => {
-                        access.local(buffers(sends, index, count, access.bh), offset, len, visit)
+                    Payload::Buffers(_) => {
+                        access.local(sends.buffers(index, access.bh), offset, len, visit)
                     }
                 }
             }
@@ -102,7 +113,8 @@ impl<'a> QpHost<'a, '_> {
                 };
                 // A READ of a flag, and then one of the data that it stands for.
                 smp_rmb();
-                access.remote(range, Access::REMOTE_READ, visit)
+                (access.remote(range, Access::REMOTE_READ, visit))
+                    .inspect_err(|fault| self.explain_remote(*fault, range, Access::REMOTE_READ))
             }
             wire::Source::Nothing => Err(Fault::Denied),
         }
@@ -143,39 +155,36 @@ impl<'a> QpHost<'a, '_> {
             key,
             length: 8,
         };
-        (self.access()).remote(range, wanted, |piece: Sink<'_>| {
+        let reached = (self.access()).remote(range, wanted, |piece: Sink<'_>| {
             result = piece.as_atomic().map(&operate)
-        })?;
+        });
         // A zero-based key can put an aligned address on an unaligned word.
-        result.ok_or(Fault::Denied)
+        (reached.and(result.ok_or(Fault::Denied)))
+            .inspect_err(|fault| self.explain_remote(*fault, range, wanted))
     }
-}
-
-fn buffers<'a>(
-    sends: &'a SendQueue,
-    index: u32,
-    count: u8,
-    bh: &'a Bh,
-) -> impl Iterator<Item = Buffer<'a>> {
-    (0..count.into()).map_while(move |nth| sends.buffer(index, nth, bh))
 }
 
 impl Memory for QpHost<'_, '_> {
     fn check_remote(&mut self, range: Reth, wanted: Access) -> Result<(), Fault> {
-        self.access().check_remote(range, wanted)
+        (self.access().check_remote(range, wanted))
+            .inspect_err(|fault| self.explain_remote(*fault, range, wanted))
     }
 
     fn write_remote(&mut self, key: Key, address: u64, data: Data<'_>) -> Result<(), Fault> {
+        if self.resources.testing.is_some() {
+            return self.write_tested(key, address, data);
+        }
         self.resources.coalescer.interrupt();
-        let length = data.length();
+        let (length, wanted) = (data.length(), Access::REMOTE_WRITE);
         let range = Reth {
             address,
             key,
             length,
         };
         self.scatter(data, |this, to| {
-            (this.access()).remote(range, Access::REMOTE_WRITE, |piece| to.fill(piece))
+            (this.access()).remote(range, wanted, |piece| to.fill(piece))
         })
+        .inspect_err(|fault| self.explain_remote(*fault, range, wanted))
     }
 
     fn store_remote(&mut self, key: Key, address: u64, data: [u8; 8]) -> Result<(), Fault> {
@@ -195,30 +204,25 @@ impl Memory for QpHost<'_, '_> {
     }
 
     fn invalidate_remote(&mut self, key: Key) -> Result<(), Fault> {
-        self.access().invalidate(key, true).ok_or(Fault::Denied)
+        self.access().invalidate(key, true).ok_or_else(|| {
+            self.log(Topic::AccessViolation, fmt!("refused to invalidate {:#x}, which is not a valid key of a type 2 window of this QP, or of a kernel's region", key.0));
+            Fault::Denied
+        })
     }
 
     fn write_receive(&mut self, offset: u32, data: Data<'_>) -> Result<(), Fault> {
-        let domain = match &self.resources.receives {
-            Receives::Own(_) => self.qp.domain,
-            Receives::Shared(shared) => shared.domain,
-        };
         self.scatter(data, |this, to| {
-            let (access, _, receive) = this.parts();
+            let (mut access, receive) = this.receive_parts();
             let buffers = receive.buffers(access.bh);
-            MrAccess { domain, ..access }
-                .local(buffers, offset, data.length(), |piece| to.fill(piece))
+            access.local(buffers, offset, data.length(), |piece| to.fill(piece))
         })
     }
 
     fn write_response(&mut self, offset: u32, data: Data<'_>) -> Result<(), Fault> {
         self.scatter(data, |this, to| {
             let (mut access, sends, _) = this.parts();
-            let Some(Payload::Buffers(count)) = sends.get(0).map(|wqe| wqe.payload) else {
-                return Err(Fault::Denied);
-            };
             access.local(
-                buffers(sends, 0, count, access.bh),
+                sends.buffers(0, access.bh),
                 offset,
                 data.length(),
                 |piece| to.fill(piece),

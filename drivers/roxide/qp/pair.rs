@@ -4,11 +4,14 @@
 
 use super::arrival::Arrival;
 use super::backlog::{BacklogQuota, RxBacklog};
+use super::log::QpLog;
+use super::test_state::Testing;
 use super::tx_path::TxPath;
 use crate::abi::ring::QP_STATE;
 use crate::ah::Destination;
 use crate::cq::CompletionQueue;
 use crate::mr::{Keys, Paging};
+use crate::owner::Owner;
 use crate::pd::Domain;
 use crate::port::Port;
 use crate::quota::{Quota, Serial};
@@ -24,6 +27,7 @@ use kext::sync::{Local, Softirq, SpinLockBh, Table, Timer, Work};
 use roce::doorbell::Coalescer;
 use roce::wire::Transport;
 use roce::{Instant, Qpn, Reply, State};
+use softrdma::trace;
 
 /// Every QP of every link, by number. Links under one bridge share its addresses, and then only the
 /// number tells whose a packet is.
@@ -39,7 +43,13 @@ pub(crate) struct QpTable {
     pub(super) keys: Arc<Keys>,
     pub(crate) destinations: Arc<Table<Destination>>,
     pub(super) backlog_quota: BacklogQuota,
+    /// The same for the packets that rules have delayed.
+    pub(super) delay_quota: BacklogQuota,
 }
+
+pub(super) const NEVER: Instant = Instant(u64::MAX);
+
+pub(super) type Engine = roce::Qp<KVec<Reply>>;
 
 pub(super) enum Receives {
     Own(ReceiveQueue),
@@ -58,6 +68,8 @@ pub(super) struct Resources {
     pub(super) finished_unseen: bool,
     /// Whether a completion has been lost to a full CQ.
     pub(super) overflowed: bool,
+    pub(super) testing: Option<KBox<Testing>>,
+    pub(super) log: Option<KBox<QpLog>>,
 }
 
 impl Resources {
@@ -70,12 +82,12 @@ impl Resources {
 }
 
 pub(super) struct Inner {
-    pub(super) engine: roce::Qp<KVec<Reply>>,
+    pub(super) engine: Engine,
     pub(super) resources: Resources,
     /// An arrival that waits for a page, ahead of those in the backlog.
     pub(super) stalled: Option<KBox<Arrival>>,
-    /// When the timer will fire. It is left to fire early when the deadline moves later.
-    pub(super) alarm: Option<Instant>,
+    /// When the timer will fire, or [`NEVER`]. It is left to fire early when the deadline moves later.
+    pub(super) alarm: Instant,
     pub(super) max_dest_rd_atomic: u8,
     /// If its receives are posted with no doorbell: how often it has looked for them in vain since it
     /// last ran in the error state.
@@ -106,6 +118,9 @@ pub(crate) struct QueuePair {
     pub(super) send_cq: Arc<CompletionQueue>,
     pub(super) receive_cq: Arc<CompletionQueue>,
     pub(super) notifier: Arc<Notifier>,
+    pub(crate) owner: Arc<Owner>,
+    /// How many QPs its owner had made before it.
+    pub(super) ordinal: u32,
     pub(super) domain: Domain,
     pub(super) serial: Serial,
     pub(crate) number: Qpn,
@@ -125,8 +140,21 @@ impl QueuePair {
         &self.table.port
     }
 
+    pub(crate) fn cqs(&self) -> [&CompletionQueue; 2] {
+        [&self.send_cq, &self.receive_cq]
+    }
+
     /// Shows a new state to those who post without the lock.
     pub(super) fn publish(&self, resources: &mut Resources, state: State) {
+        let old = self.state();
+        if let Some(event) = trace::state().filter(|_| old.0 != state as u32) {
+            event.record(
+                &self.port().link,
+                self.number.get(),
+                old.name(),
+                state.name(),
+            );
+        }
         self.state.store(state as u32, Relaxed);
         if let Some(ring) = resources.sends.ring() {
             ring.publish(QP_STATE, state as u32);

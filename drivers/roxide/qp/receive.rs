@@ -2,57 +2,76 @@
 
 //! Checks the packets of a received buffer, and gives them to the transport one by one.
 
-use super::arrival::Arrival;
+use super::arrival::{Arrival, Origin, Verdict};
 use super::host::QpHost;
-use super::pair::QueuePair;
+use super::log::Topic;
+use super::pair::Engine;
 use crate::clock::Moment;
-use crate::port::{counters::Counter, log::report};
+use crate::port::counters::Counter;
 use kernel::prelude::*;
 use roce::wire::{is_cnp, Packet, Position, Transport, GRH_LEN};
-use roce::{Reply, Stalled};
+use roce::Stalled;
+use softrdma::trace;
 
 impl Arrival {
     /// Says why a packet is dropped.
     #[cold]
-    fn reject(&self, qp: &QueuePair, bytes: &[u8], is_intact: bool) {
-        let (port, source, destination) =
-            (qp.port(), self.buffer.source(), self.buffer.destination());
+    fn reject(&self, host: &mut QpHost<'_, '_>, bytes: &[u8], is_intact: bool) {
+        let (source, destination) = (self.buffer.source(), self.buffer.destination());
         match Packet::parse(bytes) {
-            Err(_) if is_cnp(bytes) && is_intact => port.count(Counter::CnpIgnored, 1),
-            Err(why) if !is_cnp(bytes) => report!(
-                port,
-                Malformed,
-                Malformed,
-                "dropped a malformed packet from {source} ({why:?})"
+            Err(_) if is_cnp(bytes) && is_intact => host.qp.port().count(Counter::CnpIgnored, 1),
+            Err(why) if !is_cnp(bytes) => host.drop_packet(
+                Counter::Malformed,
+                Topic::Malformed,
+                fmt!("dropped a malformed packet from {source} ({why:?})"),
             ),
-            _ if !is_intact => report!(
-                port,
-                BadIcrc,
-                BadIcrc,
-                "dropped a packet from {source} with a bad ICRC: it was damaged or rewritten"
+            _ if !is_intact => host.drop_packet(
+                Counter::BadIcrc,
+                Topic::BadIcrc,
+                fmt!("dropped a packet from {source} with a bad ICRC: it was damaged or rewritten"),
             ),
-            _ => report!(
-                port,
-                Misdirected,
-                Misdirected,
-                "QP {} is not connected from {source} to {destination}: packet dropped",
-                qp.number.get()
+            _ => host.drop_packet(
+                Counter::Misdirected,
+                Topic::Misdirected,
+                fmt!(
+                    "dropped a packet from {source} to {destination}, which is not its connection"
+                ),
             ),
         }
+    }
+
+    /// Offers packet `index` to the rules, unless they have seen it. Returns how to deliver it, if at all.
+    #[cold]
+    fn screen(
+        &self,
+        engine: &Engine,
+        host: &mut QpHost<'_, '_>,
+        index: u32,
+        bytes: &[u8],
+    ) -> Option<Verdict> {
+        let header = Packet::parse(bytes).ok()?.header;
+        let verdict = (self.verdict.filter(|_| index == self.handled))
+            .or_else(|| host.filter(engine, self, index, (*bytes.first()?, &header)))?;
+        if !verdict.is_repeat {
+            host.inspect(engine, &header);
+        }
+        Some(verdict)
     }
 
     /// Handles its packets. If one stalls, deliver it again later.
     pub(super) fn deliver(
         &mut self,
-        engine: &mut roce::Qp<KVec<Reply>>,
+        engine: &mut Engine,
         host: &mut QpHost<'_, '_>,
     ) -> Result<(), Stalled> {
         let (qp, port, buffer) = (host.qp, host.qp.port(), &self.buffer);
-        let is_from_peer = qp.transport == Transport::Ud
-            || (host.resources.tx).joins(buffer.destination(), buffer.source());
-        let expected = match buffer.destination().is_multicast() {
-            true => roce::Qpn::MULTICAST,
-            false => qp.number,
+        let (is_from_peer, expected) = match qp.transport {
+            Transport::Ud if buffer.destination().is_multicast() => (true, roce::Qpn::MULTICAST),
+            Transport::Ud => (true, qp.number),
+            _ => (
+                (host.resources.tx).joins(buffer.destination(), buffer.source()),
+                qp.number,
+            ),
         };
         host.origin = (self.vlan, buffer.is_ipv6());
         host.moment = Moment {
@@ -61,6 +80,10 @@ impl Arrival {
         };
 
         let (payload, segment, all_intact) = (buffer.payload(), buffer.segment(), self.intact());
+        if let Some(event) = trace::packet_in().filter(|_| self.verdict.is_none()) {
+            qp.trace_in(event, payload, segment);
+        }
+        let is_tested = host.resources.testing.is_some();
         let mut next = self.handled;
         while let Some(rest @ [_, ..]) = payload.get(segment.wrapping_mul(next as usize)..) {
             let (index, bytes) = (next, rest.get(..segment).unwrap_or(rest));
@@ -74,28 +97,46 @@ impl Arrival {
                     packet
                 }
                 _ => {
-                    self.reject(qp, bytes, intact & 1 != 0);
+                    self.reject(host, bytes, intact & 1 != 0);
                     continue;
                 }
             };
-            if packet.header.position == Position::Middle && engine.is_next(packet) {
+            if is_tested {
+                let Some(verdict) = self.screen(engine, host, index, bytes) else {
+                    continue;
+                };
+                host.verdict = verdict;
+            } else if packet.header.position == Position::Middle && engine.is_next(packet) {
                 packet.extend(rest, segment, intact.trailing_ones());
                 next = index.wrapping_add(packet.psns());
             }
-            if engine.receive(host, host.now, packet, || grh(buffer.headers())) == Err(Stalled) {
+            let is_marked = host.verdict.is_marked;
+            if engine.receive(host, host.now, packet, || grh(buffer.headers(), is_marked))
+                == Err(Stalled)
+            {
                 self.handled = index;
+                self.verdict = Some(Verdict {
+                    is_repeat: true,
+                    ..core::mem::take(&mut host.verdict)
+                });
                 return Err(Stalled);
             }
         }
-        port.count(Counter::ReceivedPackets, next.into());
-        port.count(Counter::ReceivedBytes, payload.len() as u64);
+        host.verdict = Verdict::default();
+        if self.origin != Origin::Delayed {
+            port.count(Counter::ReceivedPackets, next.into());
+            port.count(Counter::ReceivedBytes, payload.len() as u64);
+            if buffer.is_congested() {
+                port.count(Counter::EcnMarked, next.into());
+            }
+        }
         Ok(())
     }
 }
 
 /// What a UD receive starts with: the IPv6 header, or 20 zeros and the IPv4 header.
 #[inline(never)]
-fn grh(headers: &[u8]) -> [u8; GRH_LEN] {
+fn grh(headers: &[u8], is_marked: bool) -> [u8; GRH_LEN] {
     let mut grh = [0; GRH_LEN];
     let ip = headers
         .split_last_chunk::<8>()
@@ -103,5 +144,22 @@ fn grh(headers: &[u8]) -> [u8; GRH_LEN] {
     for (to, from) in grh.iter_mut().rev().zip(ip.iter().rev()) {
         *to = *from;
     }
+    if is_marked {
+        mark(&mut grh);
+    }
     grh
+}
+
+/// Sets congestion experienced in a GRH, as a router would have.
+#[cold]
+fn mark(grh: &mut [u8; GRH_LEN]) {
+    if grh[0] >> 4 == 6 {
+        grh[1] |= 0x30;
+        return;
+    }
+    // RFC 1624: the checksum falls by what the first word gains. rdma-core goes by that checksum.
+    let gain = !grh[21] & 0x03;
+    grh[21] |= gain;
+    let (sum, carry) = (!u16::from_be_bytes([grh[30], grh[31]])).overflowing_add(gain.into());
+    [grh[30], grh[31]] = (!sum.wrapping_add(carry.into())).to_be_bytes();
 }

@@ -6,13 +6,14 @@
 //! for what is left when a pass's budget runs out, for page faults and timeouts, and for callers that
 //! have interrupts off.
 
-use super::arrival::Arrival;
+use super::arrival::{Arrival, Origin};
 use super::host::QpHost;
-use super::pair::{Inner, QueuePair};
+use super::log::Topic;
+use super::pair::{Engine, Inner, QueuePair, NEVER};
 use crate::limits::MAX_WR;
 use crate::mr::Paging;
 use crate::params;
-use crate::port::{counters::Counter, log::report};
+use crate::port::counters::Counter;
 use crate::system;
 use ibcore::types::{Event, QpState};
 use kernel::prelude::*;
@@ -21,7 +22,7 @@ use kernel::sync::SpinLockGuard;
 use kext::net::{Incoming, NetDev};
 use kext::sync::{Bh, Local, OnTimer, OnWork, Softirq, Timer, Work};
 use roce::wire::Transport;
-use roce::{Instant, Progress, Reply, State};
+use roce::{Instant, Progress, State};
 
 /// The packets that a QP may send in one pass, as requests and again as responses.
 const SEND_BUDGET: u32 = 128;
@@ -61,14 +62,62 @@ impl QueuePair {
     #[inline]
     pub(crate) fn receive_from(&self, buffer: Incoming, netdev: &NetDev, bh: &Bh) {
         let vlan = (self.transport == Transport::Ud).then(|| netdev.vlan_id());
-        self.drive(bh, Some(Arrival::from_network(buffer, vlan.flatten())));
+        self.drive(
+            bh,
+            Some(Arrival::new(buffer, Origin::Network, vlan.flatten())),
+        );
     }
 
     /// Answers a doorbell, from any context.
     pub(crate) fn doorbell(&self) -> Result {
-        (self.state() >= QpState::RTS)
-            .then(|| self.send_or_hold())
-            .ok_or(EINVAL)
+        if self.state() < QpState::RTS {
+            // A kernel consumer has been refused already.
+            if !self.owner.is_kernel() {
+                self.explain_early_post();
+            }
+            return Err(EINVAL);
+        }
+        match self.owner.is_tested() {
+            false => self.send_or_hold(),
+            true => self.ring_tested(),
+        }
+        Ok(())
+    }
+
+    #[cold]
+    pub(super) fn explain_early_post(&self) {
+        self.explain(fmt!(
+            "post_send: it is in {}, and must be brought to RTS first",
+            self.state().name()
+        ));
+    }
+
+    /// Answers a doorbell at once, since strict mode must see each request as it was posted.
+    #[cold]
+    fn ring_tested(&self) {
+        let Some(bh) = Bh::try_disable() else {
+            return self.work.queue();
+        };
+        let (now, mut inner) = (system::now(), self.inner.lock(&bh));
+        QpHost::new(self, &bh, now, &mut inner.resources).note_doorbell();
+        self.drive_locked(inner, &bh, now);
+    }
+
+    /// Puts the QP in error for an injected `event`, unless it is in no state to fail.
+    pub(super) fn fail(&self, event: rules::Event, bh: &Bh) {
+        let (now, mut inner) = (system::now(), self.inner.lock(bh));
+        if matches!(inner.engine.state(), State::Reset | State::Error) {
+            return;
+        }
+        QpHost::new(self, bh, now, &mut inner.resources).log(
+            Topic::Fatal,
+            fmt!("the event {} was injected", event.name()),
+        );
+        inner.engine.set_state(State::Error);
+        self.drive_locked(inner, bh, now);
+        if event != rules::Event::DeviceFatal {
+            self.notifier.event(Event::QP_FATAL);
+        }
     }
 
     /// Sends what has been posted, or leaves it to go with the requests that are likely to follow.
@@ -166,6 +215,10 @@ impl QueuePair {
         }
         resources.coalescer.release(now);
         let mut host = QpHost::new(self, bh, now, resources);
+        if host.resources.testing.is_some() || self.owner.is_tested() {
+            host.follow_scopes();
+            host.release_delayed();
+        }
         if arrival.is_some() || stalled.is_some() || self.backlog.is_pending() {
             self.receive(engine, &mut host, stalled, arrival);
         }
@@ -181,7 +234,7 @@ impl QueuePair {
     /// Gives the transport what has arrived, oldest first.
     fn receive(
         &self,
-        engine: &mut roce::Qp<KVec<Reply>>,
+        engine: &mut Engine,
         host: &mut QpHost<'_, '_>,
         stalled: &mut Option<KBox<Arrival>>,
         arrival: &mut Option<Arrival>,
@@ -189,7 +242,7 @@ impl QueuePair {
         let bh = host.bh;
         if let Some(late) = arrival.take_if(|_| stalled.is_some() || self.backlog.is_pending()) {
             if !self.backlog.post(late, &self.table.backlog_quota, bh) {
-                self.report_no_room();
+                host.drop_for_room();
             }
         }
         if stalled.is_some() && host.resources.paging.wanted.is_some() {
@@ -199,7 +252,7 @@ impl QueuePair {
             *arrival = Some(KBox::into_inner(oldest));
         }
         for _ in 0..BACKLOG_BUDGET {
-            if arrival.is_none() {
+            if arrival.is_none() && self.backlog.is_pending() {
                 *arrival = self.backlog.take(bh);
             }
             let Some(next) = arrival else { break };
@@ -208,7 +261,7 @@ impl QueuePair {
                     .take()
                     .and_then(|rest| KBox::new(rest, GFP_ATOMIC).ok());
                 if stalled.is_none() {
-                    self.report_no_room();
+                    host.drop_for_room();
                 }
                 break;
             }
@@ -217,23 +270,16 @@ impl QueuePair {
         host.moment = Default::default();
     }
 
-    #[cold]
-    fn report_no_room(&self) {
-        report!(
-            self.port(),
-            NoBuffer,
-            NoBuffer,
-            "QP {} dropped a packet while it waited for a page",
-            self.number.get()
-        );
-    }
-
     /// Lets the transport send or flush, and follows any change of its state.
-    fn send(&self, engine: &mut roce::Qp<KVec<Reply>>, host: &mut QpHost<'_, '_>) -> Progress {
+    fn send(&self, engine: &mut Engine, host: &mut QpHost<'_, '_>) -> Progress {
         let mut progress = Progress::Idle;
         loop {
+            if host.resources.testing.is_some() {
+                host.run_gate(engine);
+            }
             progress = progress.max(engine.run(host, host.now, SEND_BUDGET));
             if core::mem::take(&mut host.resources.overflowed) && engine.state() != State::Error {
+                host.log(Topic::Fatal, fmt!("it has failed, since its CQ overflowed"));
                 engine.set_state(State::Error);
                 self.notifier.event(Event::QP_FATAL);
             }
@@ -259,6 +305,9 @@ impl QueuePair {
         }
         let starved = inner.resources.sends.starved.then(|| now.plus(STARVED_NS));
         self.set_alarm(&mut inner.alarm, inner.engine.deadline().or(starved));
+        if let Some(testing) = &inner.resources.testing {
+            self.set_alarm(&mut inner.alarm, testing.deadline(now));
+        }
         if inner.engine.state() == State::Error {
             self.poll_for_flush(inner, now, 0);
         }
@@ -287,11 +336,9 @@ impl QueuePair {
         }
     }
 
-    fn set_alarm(&self, alarm: &mut Option<Instant>, deadline: Option<Instant>) {
-        if let Some(deadline) =
-            deadline.filter(|deadline| alarm.is_none_or(|alarm| *deadline < alarm))
-        {
-            *alarm = Some(deadline);
+    fn set_alarm(&self, alarm: &mut Instant, deadline: Option<Instant>) {
+        if let Some(deadline) = deadline.filter(|deadline| deadline < alarm) {
+            *alarm = deadline;
             self.timer.set(deadline.0);
         }
     }
@@ -304,13 +351,19 @@ impl OnTimer for QueuePair {
 
     fn expire(&self, bh: &Bh) {
         let (now, mut inner) = (system::now(), self.inner.lock(bh));
-        inner.alarm = None;
+        inner.alarm = NEVER;
         let (held, timeout) = (
             inner.resources.coalescer.deadline(),
             inner.engine.deadline(),
         );
         let is_due = |deadline: Option<Instant>| deadline.is_some_and(|deadline| deadline <= now);
         if is_due(held) {
+            self.drive_locked(inner, bh, now);
+        } else if inner.resources.testing.is_some()
+            && !is_due(timeout)
+            && inner.engine.state() != State::Error
+        {
+            // The timer is for something that strict mode or a rule has delayed, or has fired early.
             self.drive_locked(inner, bh, now);
         } else if is_due(timeout) || inner.resources.sends.starved {
             // Timers that expire together run with no break, and a retry can repeat for ever.

@@ -41,6 +41,7 @@ impl QpTable {
             keys,
             destinations: Arc::pin_init(Table::new(), GFP_KERNEL)?,
             backlog_quota: BacklogQuota::new()?,
+            delay_quota: BacklogQuota::new()?,
         };
         Ok(Arc::new(table, GFP_KERNEL)?)
     }
@@ -83,18 +84,14 @@ impl QpTable {
 
 /// Has every QP give up a route in a namespace that is exiting. Sleeps.
 pub(crate) fn forget_orphaned_routes(all: &AllQps) {
-    let mut from = Some(0);
-    while let Some(index) = from {
-        kext::system::cond_resched();
-        let bh = Bh::disable();
-        from = all.next(index, &bh).and_then(|(index, qp)| {
-            qp.inner
-                .lock(&bh)
-                .resources
-                .tx
-                .route
-                .forget_if_orphaned(&bh);
-            index.checked_add(1)
-        });
-    }
+    all.for_each(|qp, bh| qp.inner.lock(bh).resources.tx.route.forget_if_orphaned(bh));
+}
+
+/// Puts each QP that is `chosen` in error, because of an injected `event`. Sleeps.
+pub(crate) fn fail_each(all: &AllQps, event: rules::Event, chosen: impl Fn(&QueuePair) -> bool) {
+    all.for_each(|qp, bh| {
+        if chosen(qp) {
+            qp.fail(event, bh);
+        }
+    });
 }

@@ -3,11 +3,13 @@
 //! The transport's view of the network: builds a buffer from a batch of packets, and sends it by a
 //! route or to a QP of this device.
 
-use super::arrival::Arrival;
+use super::arrival::{Arrival, Origin};
 use super::framer::Framer;
 use super::host::QpHost;
+use super::log::Topic;
 use crate::params;
-use crate::port::{counters::Counter, log::report};
+use crate::port::counters::Counter;
+use crate::scope::Mode;
 use crate::wq::Detail;
 use kernel::prelude::*;
 use kext::compat::ENOBUFS;
@@ -16,7 +18,7 @@ use roce::host::{GsoBatch, GsoLimits, Pushed, Wire};
 use roce::wire::icrc::Icrc;
 use roce::wire::{PacketRun, Source, Transport};
 use roce::{Fault, TxError};
-use softrdma::Path;
+use softrdma::{trace, Path};
 
 /// Not every NIC can segment more packets than this.
 const GSO_LIMITS: GsoLimits = GsoLimits {
@@ -49,12 +51,14 @@ impl QpHost<'_, '_> {
                 return Err(NO_PATH);
             }
         }
+        // A capture is to show the packets that a card would see.
+        let may_batch = !self.is_strict();
         let tx = &mut self.resources.tx;
         let path = tx.path.as_ref().ok_or(NO_PATH)?;
         // Another link may have the same GID, and then the stack has to take the packets to it.
         let peer = (path.is_loopback).then(|| self.qp.table.get(run.header().destination, self.bh));
         self.is_loopback = matches!(peer, Some(Some(_)));
-        self.is_segmented = self.is_loopback || params::GSO.is_on();
+        self.is_segmented = may_batch && (self.is_loopback || params::GSO.is_on());
         let Some(Some(peer)) = peer else {
             return (tx.cpu.admit(run.header(), self.bh.cpu())).map(|()| Pushed::Batched);
         };
@@ -67,11 +71,12 @@ impl QpHost<'_, '_> {
 
     /// Allocates a buffer, and copies the packets of `batch` into it.
     fn frame<'a>(&mut self, path: &'a Path, batch: &GsoBatch) -> Result<Outgoing<'a>, TxError> {
+        let has_icrc = !self.is_loopback || self.is_strict();
         let (link, tx) = (&self.qp.port().link, &mut self.resources.tx);
         let buffer = link
             .alloc(&path.flow, tx.next_id, batch.bytes(), self.bh)
             .ok_or(TxError::Busy)?;
-        let icrc = (!self.is_loopback).then(|| Icrc::new(kext::system::crc32));
+        let icrc = has_icrc.then(|| Icrc::new(kext::system::crc32));
         let rxe_flush = batch
             .first()
             .is_some_and(|run| tx.needs_rxe_icrc(run.header()));
@@ -96,13 +101,33 @@ impl QpHost<'_, '_> {
         .map_err(TxError::Fault)
     }
 
+    /// Says whether a tested QP may send `buffer`. In strict mode, one that stays on this device is shown
+    /// to the captures on its netdev.
     #[cold]
-    fn explain_loss(&self, path: &Path, error: Error) {
-        let (port, number, to) = (self.qp.port(), self.qp.number.get(), path.flow.destination);
-        let from = path.flow.source;
+    fn pass_tested(&mut self, path: &Path, buffer: &Outgoing<'_>) -> bool {
+        let (port, tx, bh) = (self.qp.port(), &self.resources.tx, self.bh);
+        if port.scope.is(Mode::PortDown) {
+            self.trace_drop("port_down");
+            return false;
+        }
+        if let (true, Some(netdev)) = (self.is_loopback && self.is_strict(), port.link.netdev()) {
+            if let Some(mut copy) =
+                port.link
+                    .alloc(&path.flow, tx.next_id, buffer.payload().len(), bh)
+            {
+                copy.put(buffer.payload());
+                let _ = copy.show_to_taps(&netdev, bh);
+            }
+        }
+        true
+    }
+
+    #[cold]
+    fn explain_loss(&mut self, path: &Path, error: Error) {
+        let (from, to) = (path.flow.source, path.flow.destination);
         match error {
-            EMSGSIZE => report!(port, SendError, RouteMtu, "QP {number}: the path MTU is too large for the route to {to}: lower it, or raise the link's MTU"),
-            _ => report!(port, SendError, NoRoute, "QP {number}: no route to {to} from {from} ({error:?}): check the link, its address, routes, rules, IPsec policies and firewall"),
+            EMSGSIZE => self.drop_packet(Counter::SendError, Topic::RouteMtu, fmt!("the path MTU is too large for the route to {to}: lower it, or raise the link's MTU")),
+            _ => self.drop_packet(Counter::SendError, Topic::NoRoute, fmt!("no route to {to} from {from} ({error:?}): check the link, its address, routes, rules, IPsec policies and firewall")),
         }
     }
 }
@@ -139,11 +164,21 @@ impl Wire for QpHost<'_, '_> {
         };
 
         let (port, packets) = (self.qp.port(), batch.packets());
+        if let Some(event) = trace::packet_out() {
+            self.qp.trace_out(event, buffer.payload(), batch.segment());
+        }
+        if self.resources.testing.is_some() && !self.pass_tested(&path, &buffer) {
+            return Ok(packets);
+        }
         if self.is_loopback {
             let to = batch.first().ok_or(NO_PATH)?.header().destination;
             self.post_to_backlog(
                 to,
-                Arrival::from_loopback(buffer.loop_back(batch.segment()), path.loopback_vlan()),
+                Arrival::new(
+                    buffer.loop_back(batch.segment()),
+                    Origin::Loopback,
+                    path.loopback_vlan(),
+                ),
             )?;
         } else {
             let tx = &mut self.resources.tx;
@@ -153,7 +188,10 @@ impl Wire for QpHost<'_, '_> {
                 .send((&port.link, &path), self.bh, buffer, batch.segment())
             {
                 Ok(()) => {}
-                Err(ENOBUFS | ENOMEM) => return Err(TxError::Busy),
+                Err(ENOBUFS | ENOMEM) => {
+                    self.trace_drop("transmit_queue_full");
+                    return Err(TxError::Busy);
+                }
                 Err(error) => {
                     self.explain_loss(&path, error);
                     return Ok(packets);

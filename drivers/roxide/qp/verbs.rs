@@ -3,7 +3,7 @@
 //! Creating and destroying a QP.
 
 use super::backlog::RxBacklog;
-use super::pair::{Inner, QpTable, QueuePair, Receives, Resources};
+use super::pair::{Inner, QpTable, QueuePair, Receives, Resources, NEVER};
 use super::table::Listing;
 use super::tx_path::TxPath;
 use super::watcher::{Watch, Watcher};
@@ -73,6 +73,8 @@ impl Resources {
             coalescer,
             finished_unseen: false,
             overflowed: false,
+            testing: None,
+            log: None,
         })
     }
 
@@ -127,13 +129,13 @@ impl Qp {
 
         let mut running = None;
         // roxide's provider rings the doorbell for a receive that is posted to a QP in error.
-        let is_polled = init.srq.is_none() && user.is_some_and(|user| !user.context.is_extended);
+        let is_polled = init.srq.is_none() && is_user && !init.pd.owner.is_extended;
         let (pair, listing) = QpTable::insert(table, is_gsi, |number| {
             let inner = Inner {
                 engine: roce::Qp::new(transport, number),
                 resources,
                 stalled: None,
-                alarm: None,
+                alarm: NEVER,
                 max_dest_rd_atomic: 0,
                 flush_polls: is_polled.then_some(0),
             };
@@ -150,6 +152,8 @@ impl Qp {
                 send_cq: init.send_cq.queue.clone(),
                 receive_cq: init.recv_cq.queue.clone(),
                 notifier: init.notifier.clone(),
+                owner: init.pd.owner.clone(),
+                ordinal: init.pd.owner.next_qp(),
                 domain: init.pd.domain,
                 serial: Serial::next(),
                 number,

@@ -164,13 +164,15 @@ impl Watch {
         };
         let bh = Bh::disable();
         let watched = &mut scanner.owner().state.lock(&bh).watched;
-        let own = watched.iter().filter(|each| each.context == context.serial);
+        let own = watched
+            .iter()
+            .filter(|each| each.context == context.owner.serial);
         if watched.len() >= MAX_WATCHED || own.count() >= MAX_WATCHED_IN_CONTEXT {
             return Err(ENOMEM);
         }
         let entry = Watched {
             qp: qp.clone(),
-            context: context.serial,
+            context: context.owner.serial,
             ring,
             mask,
         };

@@ -44,6 +44,14 @@ impl Receive {
         self.size
     }
 
+    /// Its identifier. That of a kernel consumer's is a pointer, and is given as zero.
+    pub(crate) fn id(&self) -> u64 {
+        match self.holder {
+            Holder::User { id, .. } => id,
+            Holder::Kernel(_) => 0,
+        }
+    }
+
     pub(crate) fn buffers<'a>(&'a self, bh: &'a Bh) -> impl Iterator<Item = Buffer<'a>> {
         (0..u32::MAX).map_while(|nth| match &self.holder {
             Holder::User { buffers, .. } => *buffers.get(nth as usize)?,

@@ -7,7 +7,8 @@
 
 use super::finished::Finished;
 use super::user::{self, SEND_DATA};
-use super::wqe::{Arguments, Payload, Posted, Wqe};
+use super::wqe::{Arguments, Detail, Payload, Posted, Wqe};
+use crate::abi::ring::KEEPS_SLOTS;
 use crate::limits::MAX_SGE;
 use crate::mr::Registration;
 use crate::ring::{Ring, Role};
@@ -17,7 +18,7 @@ use kext::fifo::Fifo;
 use kext::mem::Source;
 use kext::sync::Bh;
 use roce::host::WqeState;
-use roce::Key;
+use roce::{Key, Operation, Status};
 
 /// The most requests that are under way at once. It is no fewer than the transport's window.
 const MAX_BEGUN: usize = 256;
@@ -124,21 +125,61 @@ impl SendQueue {
         self.begun.get(index as usize)
     }
 
+    /// How many requests have been posted and have not finished.
+    pub(crate) fn len(&self) -> u32 {
+        match &self.entries {
+            Entries::User(ring) => ring.len(),
+            Entries::Kernel(queue) => queue.waiting(),
+        }
+    }
+
+    /// How many of those have been fetched.
+    pub(crate) fn fetched(&self) -> u32 {
+        self.begun.len() as u32
+    }
+
+    /// The producer index of a ring.
+    pub(crate) fn producer(&self) -> Option<u32> {
+        self.ring().map(|ring| ring.slot(ring.len()))
+    }
+
+    /// Makes a request that the transport has not seen into one that fails with `status`.
+    pub(crate) fn fail(&mut self, index: u32, status: Status, why: Detail) {
+        if let Some(wqe) = self.begun.get_mut(index as usize) {
+            (wqe.request.operation, wqe.detail) = (Operation::Invalid(status), why);
+        }
+    }
+
+    /// Tells a process whether slots may be kept from now on, and gives it those that have been.
+    pub(crate) fn set_keeps_slots(&mut self, keeps: bool) {
+        if let Entries::User(ring) = &mut self.entries {
+            ring.publish(KEEPS_SLOTS, keeps.into());
+            ring.advance(0);
+        }
+    }
+
     /// The transport's record of a request that has been fetched.
     #[inline]
     pub(crate) fn state(&mut self, index: u32) -> Option<&mut WqeState> {
         self.begun.get_mut(index as usize).map(|wqe| &mut wqe.state)
     }
 
-    /// The request `index` places from the oldest, which is fetched if it is the next one.
+    /// The request `index` places from the oldest, which is fetched, and shown to `on_new`, if it
+    /// is the next one.
     #[inline(always)]
-    pub(crate) fn fetch(&mut self, index: u32, caps: &QpCaps, is_datagram: bool) -> Option<&Wqe> {
+    pub(crate) fn fetch(
+        &mut self,
+        index: u32,
+        caps: &QpCaps,
+        is_datagram: bool,
+        on_new: impl FnOnce(&Self, u32),
+    ) -> Option<&Wqe> {
         if index as usize == self.begun.len() {
             match &self.entries {
                 Entries::User(ring) if index >= ring.len() => {
                     self.empty_at = Some(ring.slot(index))
                 }
-                _ => drop(self.copy_next(index, caps, is_datagram)),
+                _ => drop(self.copy_next(index, caps, is_datagram, on_new)),
             }
         }
         self.get(index)
@@ -147,11 +188,17 @@ impl SendQueue {
     /// The producer index up to which the pass that is ending has answered the ring. If it did not
     /// reach the end it is waiting for something, and that will bring another pass.
     pub(crate) fn answered(&mut self) -> Option<u32> {
-        (self.empty_at.take()).or_else(|| self.ring().map(|ring| ring.slot(ring.len())))
+        (self.empty_at.take()).or_else(|| self.producer())
     }
 
     #[inline(never)]
-    fn copy_next(&mut self, index: u32, caps: &QpCaps, is_datagram: bool) -> Option<()> {
+    fn copy_next(
+        &mut self,
+        index: u32,
+        caps: &QpCaps,
+        is_datagram: bool,
+        on_new: impl FnOnce(&Self, u32),
+    ) -> Option<()> {
         // Each arm converts by itself, so that the compiler decodes an opcode only once.
         match &self.entries {
             Entries::User(ring) => {
@@ -159,7 +206,9 @@ impl SendQueue {
                 self.begin(posted)
             }
             Entries::Kernel(queue) => self.begin(queue.request(index)?.into()),
-        }
+        }?;
+        on_new(self, index);
+        Some(())
     }
 
     #[inline(always)]
@@ -170,8 +219,22 @@ impl SendQueue {
         self.begun.push(wqe).ok()
     }
 
+    /// The buffers of the request at `index`. An inline one has none.
+    #[inline]
+    pub(crate) fn buffers<'a>(
+        &'a self,
+        index: u32,
+        bh: &'a Bh,
+    ) -> impl Iterator<Item = Buffer<'a>> {
+        let count = match self.get(index).map(|wqe| wqe.payload) {
+            Some(Payload::Buffers(count)) => count,
+            _ => 0,
+        };
+        (0..count.into()).map_while(move |nth| self.buffer(index, nth, bh))
+    }
+
     /// Buffer `nth` of the request at `index`.
-    pub(crate) fn buffer<'a>(&'a self, index: u32, nth: u32, bh: &'a Bh) -> Option<Buffer<'a>> {
+    fn buffer<'a>(&'a self, index: u32, nth: u32, bh: &'a Bh) -> Option<Buffer<'a>> {
         match &self.entries {
             Entries::User(ring) => user::buffer(
                 ring.memory(),
@@ -190,12 +253,16 @@ impl SendQueue {
             .span(start.wrapping_add(offset as usize), len as usize)
     }
 
-    /// Removes the oldest request and frees its entry.
-    pub(crate) fn finish(&mut self, completion: &Completion) -> Option<Finished> {
+    /// Removes the oldest request. A process gets its slot back, with those before it, if it `frees`.
+    #[inline]
+    pub(crate) fn finish(&mut self, completion: &Completion, frees: bool) -> Option<Finished> {
         let id = self.begun.pop()?.id;
         Some(match &mut self.entries {
             Entries::User(ring) => {
-                ring.advance(1);
+                match frees {
+                    true => ring.advance(1),
+                    false => ring.skip(),
+                }
                 Finished::ForProcess(id)
             }
             Entries::Kernel(queue) => Finished::ForKernel(queue.complete(completion)),
@@ -209,5 +276,6 @@ impl SendQueue {
             Entries::User(ring) => ring.discard(),
             Entries::Kernel(queue) => queue.clear(),
         }
+        self.set_keeps_slots(false);
     }
 }

@@ -3,7 +3,8 @@
 //! A send request in the driver's own form, whoever posted it.
 
 use crate::mr::{Bind, Registration};
-use ibcore::types::{SendFlags, WcOpcode, WrOpcode};
+use ibcore::types::{SendFlags, WcOpcode, WcStatus, WrOpcode};
+use kernel::fmt;
 use roce::host::WqeState;
 use roce::wire::{Atomic, Flush, ImmOrInv};
 use roce::{Key, Operation, Qpn, Request, Status};
@@ -43,6 +44,10 @@ pub(crate) enum Detail {
     Invalidate(Key),
     Register(Registration),
     Bind(Bind),
+    /// A fault rule fails it with this status.
+    Injected(WcStatus),
+    /// Strict mode fails it as too long for a datagram.
+    Oversized,
 }
 
 /// Where a request's data is.
@@ -68,7 +73,7 @@ pub(super) struct Posted {
 #[derive(Clone, Copy)]
 pub(crate) struct Wqe {
     /// A kernel consumer's identifiers stay in its queue.
-    pub(super) id: u64,
+    pub(crate) id: u64,
     pub(crate) request: Request,
     pub(crate) detail: Detail,
     pub(crate) payload: Payload,
@@ -76,6 +81,19 @@ pub(crate) struct Wqe {
     /// The opcode of its completion.
     pub(crate) completes_as: WcOpcode,
     pub(crate) signaled: bool,
+    /// Its `IB_WR_*` opcode, or the largest number if that does not fit.
+    pub(crate) opcode: u8,
+}
+
+impl fmt::Display for Wqe {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = rules::request_name(self.opcode.into());
+        write!(
+            f,
+            "wr_id {:#x} ({name} of {} bytes)",
+            self.id, self.request.length
+        )
+    }
 }
 
 impl From<Posted> for Wqe {
@@ -102,6 +120,7 @@ impl From<Posted> for Wqe {
             state: WqeState::default(),
             completes_as,
             signaled: posted.flags.contains(SendFlags::SIGNALED),
+            opcode: posted.opcode.0.try_into().unwrap_or(u8::MAX),
         }
     }
 }

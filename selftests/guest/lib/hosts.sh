@@ -85,13 +85,17 @@ steer() {
 	"${enter[@]}" tee "/sys/class/net/$2/queues/rx-0/rps_cpus" <<<"$3" >/dev/null
 }
 
-# add_link HOST TYPE [NETDEV [DEVICE]]
+# add_link HOST TYPE [NETDEV [DEVICE]]: one of roxide's is in strict mode if STRICT_SEED is set.
 add_link() {
 	local device=${4:-rdma_$1}
 
 	load "$2"
 	on "$1" rdma link add "$device" type "$2" netdev "${3:-veth_$1}"
 	defer rdma link delete "$device"
+	if [[ ${STRICT_SEED-} && $2 == roxide ]]; then
+		echo "$STRICT_SEED" >"/sys/class/infiniband/$device/strict_seed"
+		echo 1 >"/sys/class/infiniband/$device/strict"
+	fi
 }
 
 # two_networked_hosts [HOST HOST]: a and b joined by veth, with no RDMA links.

@@ -2,12 +2,13 @@
 # shellcheck shell=bash
 # For suites whose cases are in a program that prints KTAP of its own.
 
-# relay COMMAND...: makes COMMAND's cases the suite's, as they finish.
+# relay COMMAND...: makes COMMAND's cases the suite's, as they finish. LABEL goes before
+# their names.
 relay() {
 	local line name plan=none cases=0 failures=$KTAP_CNT_FAIL status=0
 
 	while IFS= read -r line; do
-		name=${line#*ok * }
+		name=${LABEL-}${line#*ok * }
 		case $line in
 		"not ok "*) ((++cases)) && ktap_test_fail "$name" ;;
 		"ok "*" # SKIP "*) ((++cases)) && report_skip "${name% # SKIP *}" "${name#* # SKIP }" ;;

@@ -62,7 +62,11 @@ needs_python() {
 
 # Skips a suite whose figures are steady only on a clock that counts instructions.
 needs_counted_mode() {
-	[[ " $(</proc/cmdline) " == *" COUNTED=1 "* ]] || skip_suite "it needs a guest that is booted with COUNTED=1"
+	is_counted || skip_suite "it needs a guest that is booted with COUNTED=1"
+}
+
+is_counted() {
+	[[ " $(</proc/cmdline) " == *" COUNTED=1 "* ]]
 }
 
 # full COMMAND...: runs COMMAND unless QUICK=1 asks for the suite's quick form.

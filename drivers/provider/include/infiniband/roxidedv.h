@@ -34,6 +34,20 @@ struct roxidedv_device_attr {
 int roxidedv_query_device(struct ibv_context *context, struct roxidedv_device_attr *attr,
 			  size_t size);
 
+/*
+ * Fault rules and strict mode for @context alone, which need no privilege: see
+ * Documentation/faults.md and strict.md. @rules holds lines of the kind that a device's
+ * `faults` file takes. A function that fills @text writes as many bytes as fit, then a NUL.
+ */
+int roxidedv_add_faults(struct ibv_context *context, const char *rules);
+/* A line for each rule, with how often it has matched and fired. */
+int roxidedv_list_faults(struct ibv_context *context, char *text, size_t size);
+int roxidedv_set_strict(struct ibv_context *context, bool on, uint64_t seed);
+/* The reports of misuse since either of those was first set. @count and @text may be NULL. */
+int roxidedv_get_reports(struct ibv_context *context, uint64_t *count, char *text, size_t size);
+/* The lines that say why verbs and requests have failed since then. */
+int roxidedv_get_causes(struct ibv_context *context, char *text, size_t size);
+
 /* With neither flag, the module's user_dim parameter decides. */
 enum roxidedv_cq_flags {
 	ROXIDEDV_CQ_WITH_DIM = 1 << 0,
