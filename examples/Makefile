@@ -11,12 +11,23 @@ LDLIBS := -L$(PROVIDER_DIR) -Wl,-rpath,'$$ORIGIN:$(abspath $(PROVIDER_DIR))' -lr
 programs := $(OUT)/remote_memory $(OUT)/latency_probe
 shared := $(addprefix $(OUT)/,connection.o by_socket.o by_cm.o memory.o post.o error.o)
 
-all: $(programs)
+all: $(programs) $(OUT)/reuse $(OUT)/reuse_fixed
 
 $(OUT)/remote_memory: $(OUT)/agent.o
 
 $(programs): %: %.o $(shared)
 	$(CC) $(CFLAGS) -o $@ $^ $(LDLIBS)
+
+# These need only libibverbs, so they run on whichever provider it finds.
+$(OUT)/reuse: reuse.c
+$(OUT)/reuse_fixed: $(OUT)/reuse_fixed.c
+$(OUT)/reuse $(OUT)/reuse_fixed:
+	@mkdir -p $(OUT)
+	$(CC) $(CFLAGS) -o $@ $^ -libverbs
+
+$(OUT)/reuse_fixed.c: reuse.c ../Documentation/tutorial.md
+	@mkdir -p $(OUT)
+	sed -n '/^```diff/,/^```$$/p' $(word 2,$^) | patch --quiet --output $@ $<
 
 $(OUT)/%.o: %.c example.h Makefile
 	@mkdir -p $(OUT)

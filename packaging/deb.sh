@@ -79,7 +79,7 @@ provider_depends() {
 	version=${version%-*}
 	mkdir "$SCRATCH/debian"
 	: >"$SCRATCH/debian/control"
-	env -C "$SCRATCH" dpkg-shlibdeps -O -xlibibverbs1 "$DESTDIR$LIBDIR/libroxide.so.1" 2>"$SCRATCH/errors" |
+	env -C "$SCRATCH" dpkg-shlibdeps -O -xlibibverbs1 "$DESTDIR"{"$LIBDIR/libroxide.so.1",/usr/bin/roxide-run} 2>"$SCRATCH/errors" |
 		sed -n 's/^shlibs:Depends=\(.*\)/\1, /p' | tr -d '\n' || die "$(<"$SCRATCH/errors")"
 	echo "libibverbs1 (>= $version), libibverbs1 (<< $((${version%%.*} + 1))~), ibverbs-providers (>= $version)"
 }

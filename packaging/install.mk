@@ -18,6 +18,8 @@ ifeq ($(RDMA_CORE),)
 	@packaging/rdma-core-source.sh build/rdma-core
 endif
 	@drivers/provider/build.sh '$(or $(RDMA_CORE),build/rdma-core)' '$(PROVIDER_BUILD)'
+	@CARGO_TARGET_DIR="$${CARGO_TARGET_DIR:-$$(realpath '$(PROVIDER_BUILD)')/cargo}" \
+		tools/roxide-run/build.sh '$(PROVIDER_BUILD)/bin'
 
 # Nothing is installed until both are built.
 install: provider roxide install-module install-provider

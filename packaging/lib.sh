@@ -53,6 +53,8 @@ put_provider() {
 	put_link libroxide.so.1 "$3/libroxide.so"
 	put_link ../libroxide.so.1 "$3/libibverbs/libroxide-rdmav$abi.so"
 	put "$CHECKOUT/drivers/provider/include/infiniband/roxidedv.h" "$2/include/infiniband/roxidedv.h"
+	put "$1/bin/roxide-run" "$2/bin/roxide-run"
+	chmod 755 "$DESTDIR$2/bin/roxide-run"
 }
 
 # put_unit PREFIX

@@ -2,8 +2,8 @@
 # SPDX-License-Identifier: GPL-2.0
 # demo.sh [TYPE]
 # The guest's half of `make demo`: stock tools on two hosts joined by roxide, then
-# timestamps and DIM. It is meant for counted mode: in real time, an emulator
-# takes longer over one message than DIM will ever wait.
+# strict mode, timestamps and DIM. It is meant for counted mode: in real time, an
+# emulator takes longer over one message than DIM will ever wait.
 
 DRIVER=${1:-roxide}
 # shellcheck source=selftests/guest/lib.sh
@@ -55,6 +55,14 @@ heading "What host a's device counted"
 for name in sent_pkts rcvd_pkts sent_bytes rcvd_bytes; do
 	printf '%-12s %12d\n' "$name" "$(counter rdma_a "$name")"
 done
+
+heading "Strict mode: examples/reuse.c changes a buffer that it has posted"
+reuse=("$EXAMPLES/reuse" rdma_a "$(gid_index rdma_a "${IPV4[a]}")")
+echo "a# reuse ${reuse[*]:1}"
+"${reuse[@]}"
+echo "a# roxide-run --strict -- reuse ${reuse[*]:1}"
+not "$PROVIDER_DIR/bin/roxide-run" --strict -- "${reuse[@]}" 2>&1 | tee "$SCRATCH/report"
+grep -q misuse: "$SCRATCH/report"
 
 use_provider roxide
 heading "ibv_rc_pingpong -t, through roxide's provider: the times between receives"

@@ -29,6 +29,7 @@ rustfmt)
 	;;
 clippy-host)
 	cargo clippy --locked --target-dir build/cargo --all-targets -- -D warnings
+	cargo clippy --locked --target-dir build/cargo --profile tool --package roxide-run -- -D warnings
 	virtme-config/provider.sh
 	RDMA_CORE_BINDINGS=$CHECKOUT/build/provider/bindings.rs cargo clippy --locked \
 		--target-dir build/cargo --profile provider --package roxide-provider \
@@ -52,14 +53,15 @@ panics)
 	scripts/panics.py build/stock/roxide.ko
 	;;
 layers)
-	roots=(drivers/provider/direct/roxidedv.rs)
-	for crate in kext ibcore softrdma roce roxide provider pingpong; do
+	roots=(drivers/provider/direct/roxidedv.rs tools/roxide-run/main.rs)
+	for crate in kext ibcore softrdma roce rules roxide provider pingpong; do
 		roots+=("drivers/$crate/$crate.rs")
 	done
 	python3 -B scripts/imports_test.py --quiet
 	scripts/imports.py "${roots[@]}"
-	lines=$(find include-shim -name '*.[ch]' -exec cat {} + | wc -l)
-	((lines <= 550)) || die "include-shim has $lines lines of C, and may have 550"
+	# The trace events are declarations, and wrap nothing.
+	lines=$(find include-shim -name '*.[ch]' ! -name 'trace.*' -exec cat {} + | wc -l)
+	((lines <= 550)) || die "include-shim has $lines lines of wrappers, and may have 550"
 	;;
 shellcheck)
 	# It is slow and has no cache of its own.

@@ -13,8 +13,8 @@ TEST_PROGS := $(filter-out %/lib.sh %/run.sh %/kmemleak.sh,$(sort $(wildcard gue
 TEST_GEN_FILES := set_path send_datagram $(if $(CROSS_COMPILE),,mpi_exchange)
 TEST_FILES := $(addprefix guest/,lib.sh lib programs pyverbs wire) \
 	$(addprefix $(OUTPUT)/,verbs verbs_direct) \
-	$(addprefix $(EXAMPLES)/,remote_memory latency_probe) \
-	$(addprefix $(PROVIDER_DIR)/,libroxide-rdmav*.so libroxide.so.1 loopback)
+	$(addprefix $(EXAMPLES)/,remote_memory latency_probe reuse reuse_fixed) \
+	$(addprefix $(PROVIDER_DIR)/,libroxide-rdmav*.so libroxide.so.1 loopback bin/roxide-run)
 EXTRA_CLEAN := $(addprefix $(OUTPUT)/,verbs verbs_direct verbs.objects)
 
 CFLAGS += -O2 -Wall -Wextra -Werror

@@ -8,5 +8,5 @@ set -eu
 mount -t tmpfs -o mode=1777 tmp /tmp
 dmesg --console-level info
 
-export HOME=/tmp LANG=C.UTF-8
+export HOME=/tmp LANG=C.UTF-8 PATH=$PATH:/roxide/build/provider/bin
 exec bash "$@" </dev/null 2>&1

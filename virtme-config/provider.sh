@@ -1,6 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# Builds roxide's provider and its Rust example for the guest, in build/provider.
+# Builds roxide's provider, its Rust example and roxide-run for the guest, in build/provider.
 # Runs inside the root.
 
 # shellcheck source=virtme-config/lib.sh
@@ -28,6 +28,7 @@ mkdir -p "$OUTPUT"
 exec {lock}>"$OUTPUT.lock"
 flock "$lock"
 drivers/provider/build.sh "$SOURCE" "$OUTPUT"
+tools/roxide-run/build.sh "$OUTPUT/bin"
 
 RDMA_CORE_BINDINGS=$OUTPUT/bindings.rs cargo rustc --quiet --locked --profile provider \
 	--package roxide-provider --example loopback -- \

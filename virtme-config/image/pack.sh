@@ -29,7 +29,7 @@ make_root() {
 	install -D -t "$ROOT/usr/lib/modules/$RELEASE/updates" "build/$TARGET/modules"/{roxide,rdma_pingpong}.ko
 	depmod --basedir "$ROOT" "$RELEASE"
 
-	cp -a --parents build/provider/libroxide* drivers/provider/include selftests/guest/lib{,.sh} \
+	cp -a --parents build/provider/{libroxide*,bin} drivers/provider/include selftests/guest/lib{,.sh} \
 		virtme-config/{guest.sh,ci-guest.sh,image/init.sh} "$ROOT/roxide"
 	cp --parents "$CACHE/linux/tools/testing/selftests/kselftest/ktap_helpers.sh" "$ROOT"
 	mksquashfs "$ROOT" "$SCRATCH/squashfs" -comp zstd -Xcompression-level 6 -no-xattrs -no-progress
