@@ -59,6 +59,7 @@ two_networked_hosts
 check "rdma link add loads the module" link_loads_module
 check "rping verifies its data" rping_between a b
 check "ibv_rc_pingpong -t gets timestamps" timestamps
+check "roxide-run finds the host sound" prints "ok    provider" on a roxide-run --check "${IPV4[b]}"
 check "an rxe device still has its provider" rxe_is_served
 CHECK_TIMEOUT=600 check "the enabled unit adds a link whenever its netdev appears" link_persists
 finish
