@@ -47,10 +47,11 @@ says 'needs root or a user namespace' unshare --mount sh -ec "mount --rbind / $W
 	exec chroot --userspec $ID:$ID $WORK/jail env HOME=$WORK make -C $WORK/roxide demo"
 
 as_user make demo
-echo 'hello && ibv_devinfo' >"$WORK/roxide/try.sh"
+as_user sh -c "echo 'hello && ibv_devinfo' >try.sh"
 as_user make vm SCRIPT=try.sh HOSTS=1 PACKAGES=hello
 as_user make test TESTS="${*:-}" QUICK=1
-[[ -z $(find "$WORK/roxide" ! -user $ID) ]] || fail "the checkout has files that are not its user's"
+strays=$(find "$WORK/roxide" ! -user $ID)
+[[ -z $strays ]] || fail "the checkout has files that are not its user's: $strays"
 
 # The same cache, as the user's namespace sees it.
 mkdir "$WORK/container"
