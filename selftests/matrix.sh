@@ -26,7 +26,7 @@ try() {
 	7.2) suites "$CORE nvme" SERIES=7.2 ;;
 	rt | cloud) suites "$CORE nvme" KERNEL="$1" ;;
 	# With lockdep, nvme meets a report of nvmet-rdma's own: see Documentation/testing.md.
-	rt-debug) suites 'abstractions verbs timestamps' KERNEL=rt-debug ;;
+	rt-debug) suites 'abstractions verbs timestamps injection strict' KERNEL=rt-debug ;;
 	own)
 		# Inside the root, which is the host that has this tree's compiler.
 		$ENTER virtme-config/kernel.sh rt-debug
