@@ -4,6 +4,7 @@
 #include <linux/crc32.h>
 #include <linux/hrtimer.h>
 #include <linux/percpu.h>
+#include <linux/sched/isolation.h>
 #include <linux/sched/signal.h>
 #include <linux/workqueue.h>
 #include <linux/xarray.h>
@@ -33,6 +34,8 @@ bool shim_preemptible(void) { return preemptible(); }
 int shim_rcu_preempt_depth(void) { return rcu_preempt_depth(); }
 bool shim_cpu_online(unsigned int cpu) { return cpu_online(cpu); }
 bool shim_cpu_possible(unsigned int cpu) { return cpu_possible(cpu); }
+unsigned int shim_nearby_cpu(unsigned int nth) { return cpumask_local_spread(nth, numa_node_id()); }
+bool shim_housekeeping_cpu(unsigned int cpu) { return housekeeping_cpu(cpu, HK_TYPE_DOMAIN); }
 void shim_cond_resched(void) { cond_resched(); }
 bool shim_fatal_signal_pending(void) { return fatal_signal_pending(current); }
 

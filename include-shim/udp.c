@@ -3,7 +3,6 @@
 
 #include <linux/netfilter.h>
 #include <net/addrconf.h>
-#include <net/gso.h>
 #include <net/ip6_route.h>
 #include <net/ip_fib.h>
 #include <net/udp.h>

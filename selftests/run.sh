@@ -21,7 +21,7 @@ declare -A BOOTS=(
 	[verbs]="verbs provider timestamps extensions examples"
 	[links]="harness link removal netdevs addressing paths moderation large scale misuse"
 	[networks]="policies tunnels stacks alarms"
-	[counted]="dim tuning strict"
+	[counted]="dim tuning strict congestion"
 )
 # While the first waits for its kernel, the other lane gets on with the rest.
 ORDER=(debug-tools lint host networks verbs consumers links counted install debug-faults debug-lifetimes
@@ -30,7 +30,7 @@ ORDER=(debug-tools lint host networks verbs consumers links counted install debu
 # Unless `debug` is named, the quick forms all run on the stock kernel, and in few boots.
 declare -A QUICK_BOOTS=(
 	[verbs]="verbs provider timestamps extensions examples moderation pingpong faults hostile teardown scale nvme misuse"
-	[counted]="dim tuning strict"
+	[counted]="dim tuning strict congestion"
 )
 QUICK_ORDER=(verbs consumers counted lint host lint-kernel install)
 

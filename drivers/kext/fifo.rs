@@ -114,13 +114,18 @@ impl<T, A: Allocator> Fifo<T, A> {
 
     /// Adds `item` behind the last one whose `key` is no greater, or gives it back if there is no room.
     pub fn insert_by_key<K: Ord>(&mut self, item: T, key: impl Fn(&T) -> K) -> Result<(), T> {
-        let (own, mut item) = (key(&item), item);
+        let own = key(&item);
+        let is_later = |index: &usize| self.get(*index).is_some_and(|other| key(other) > own);
+        let first = (0..self.len()).rev().take_while(is_later).last();
+        self.insert(first.unwrap_or(self.len()), item)
+    }
+
+    /// Adds `item` behind the first `place` items, or gives it back if there is no room.
+    pub fn insert(&mut self, place: usize, mut item: T) -> Result<(), T> {
         if self.len() == self.capacity() {
             return Err(item);
         }
-        let is_later = |index: &usize| self.get(*index).is_some_and(|other| key(other) > own);
-        let first = (0..self.len()).rev().take_while(is_later).last();
-        for index in first.unwrap_or(self.len())..self.len() {
+        for index in place..self.len() {
             if let Some(later) = self.get_mut(index) {
                 core::mem::swap(later, &mut item);
             }

@@ -3,9 +3,12 @@
 //! Memory that others may change at any moment, such as a process's buffers and the rings that it
 //! has mapped. Its bytes are copied, and the only references to it are to atomic words.
 
+mod copy;
 mod deferred_vfree;
+
 mod shared;
 mod span;
 
+pub use copy::duplicate;
 pub use shared::SharedMemory;
 pub use span::{Sink, Source, Span};

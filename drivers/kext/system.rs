@@ -76,6 +76,15 @@ pub fn current_cpu() -> u32 {
     CpuId::current().as_u32()
 }
 
+/// One of the online CPUs, which are counted round and round from those nearest to this one. Gives
+/// nothing for one that has been isolated from the kernel's own work.
+pub fn nearby_cpu(nth: u32) -> Option<u32> {
+    // SAFETY: It only reads the topology, and takes any number.
+    let cpu = unsafe { bindings::shim_nearby_cpu(nth) };
+    // SAFETY: That is the number of a CPU, so it is inside the mask.
+    (cpu < nr_cpu_ids() && unsafe { bindings::shim_housekeeping_cpu(cpu) }).then_some(cpu)
+}
+
 /// The CPUs that have per-CPU data.
 pub(crate) fn possible_cpus() -> impl Iterator<Item = u32> {
     // SAFETY: A number below `nr_cpu_ids` is inside the mask.

@@ -2,8 +2,8 @@
 
 //! How much a QP may send, and when.
 //!
-//! The requester tells [`SendWindow`] of completions and losses, and asks it for a limit before each
-//! run, as it does [`Credits`]. The responder does the same with [`ResponseThrottle`]. Every packet waits for [`TxBackoff`].
+//! An RC requester asks its [`SendWindow`] for room before each batch, and keeps to [`Credits`] too.
+//! What nothing acknowledges has a [`Throttle`] instead. Every packet waits for [`TxBackoff`].
 
 mod backoff;
 mod credits;
@@ -12,5 +12,5 @@ mod window;
 
 pub(crate) use backoff::TxBackoff;
 pub(crate) use credits::Credits;
-pub(crate) use throttle::ResponseThrottle;
+pub(crate) use throttle::Throttle;
 pub(crate) use window::SendWindow;

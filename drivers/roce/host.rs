@@ -11,11 +11,12 @@ mod observer;
 mod transmit;
 
 pub use crate::gso::{GsoBatch, GsoLimits};
+pub use crate::path::{SharedWindow, Waiters};
 pub use crate::wqe::{Queues, WqeState};
 pub use diagnosis::{Diagnosis, Trigger};
 pub use memory::{Fault, Memory};
-pub use observer::{Event, Observer, Stat};
-pub use transmit::{Pushed, TxError, Wire};
+pub use observer::{Event, Observer, Stat, Tally};
+pub use transmit::{Pushed, Role, TxError, Wire};
 
 /// All that a QP needs. It is implemented for every type that has the four parts.
 pub trait Host: Queues + Memory + Wire + Observer {}

@@ -14,6 +14,7 @@
 //! | [`wire`] | Opcodes, headers, the ICRC, and the packets of a message. |
 //! | `wqe` | Work requests, and the table of those that are outstanding. |
 //! | `gso` | Which packets may share a buffer. |
+//! | `path` | The congestion window that the QPs to one peer share. |
 //! | [`host`] | The traits that the driver and the simulator implement. |
 //! | `congestion` | How much may be sent, and when. |
 //! | `recovery` | What is sent again, and when. |
@@ -47,6 +48,7 @@ pub mod doorbell;
 mod gso;
 pub mod host;
 pub mod moderation;
+mod path;
 mod recovery;
 mod transport;
 mod units;
@@ -57,6 +59,7 @@ pub mod wire {
     mod cnp;
     mod constants;
     mod header;
+    mod hint;
     pub mod icrc;
     mod opcode;
     mod packet;
@@ -64,9 +67,11 @@ pub mod wire {
     mod port;
     mod run;
 
-    pub use cnp::is_cnp;
+    pub(crate) use cnp::{decode_cnp, encode_cnp};
+    pub use cnp::{is_cnp, CNP_LEN};
     pub use constants::{DEFAULT_PKEY, GRH_LEN, UDP_PORT};
     pub use header::{Aeth, Atomic, Flush, Header, ImmOrInv, Reth, Syndrome};
+    pub(crate) use hint::Hint;
     pub use opcode::{Kind, Position, Transport};
     pub use packet::{Malformed, Packet};
     pub use payload::{Data, StridedPayload};

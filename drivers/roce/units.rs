@@ -166,6 +166,48 @@ impl Instant {
     }
 }
 
+/// A time at which something is due, or never. The earliest of several is quicker to find than among
+/// `Option`s.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Deadline(u64);
+
+impl Deadline {
+    pub(crate) const NEVER: Self = Self(u64::MAX);
+
+    #[inline]
+    pub(crate) const fn at(time: Instant) -> Self {
+        Self(time.0)
+    }
+
+    #[inline]
+    pub(crate) fn get(self) -> Option<Instant> {
+        self.is_set().then_some(Instant(self.0))
+    }
+
+    #[inline]
+    pub(crate) const fn is_set(self) -> bool {
+        self.0 != Self::NEVER.0
+    }
+
+    #[inline]
+    pub(crate) const fn is_due(self, now: Instant) -> bool {
+        self.0 <= now.0
+    }
+}
+
+impl Default for Deadline {
+    fn default() -> Self {
+        Self::NEVER
+    }
+}
+
+impl From<Option<Instant>> for Deadline {
+    #[inline]
+    fn from(time: Option<Instant>) -> Self {
+        time.map_or(Self::NEVER, Self::at)
+    }
+}
+
 /// A set of rights to memory, numbered as the kernel's `enum ib_access_flags` is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Access(pub u32);

@@ -34,7 +34,7 @@ use kext::net::{Address, Incoming, NetDev, NetDevInfo};
 use kext::sync::{Bh, Sleep, Table};
 use roce::{Key, Qpn};
 use rules::Verb;
-use softrdma::{Link, LinkDriver};
+use softrdma::{Interface, Link, LinkDriver};
 
 /// What all the links have in common.
 pub(crate) struct Shared {
@@ -151,7 +151,7 @@ impl LinkDriver for Device {
             .is_some_and(|number| number != Qpn::GSI && self.qps.get(number, bh).is_some())
     }
 
-    fn receive(&self, buffer: Incoming, netdev: &NetDev, bh: &Bh) {
+    fn receive(&self, buffer: Incoming, netdev: (&NetDev, Interface), bh: &Bh) {
         let Some(number) = destination_qp(&buffer) else {
             return report!(
                 self.port,

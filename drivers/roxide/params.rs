@@ -11,6 +11,14 @@ kext::switch! {
 }
 
 kext::switch! {
+    pub(crate) static SPREAD = ("spread", true, "Let other CPUs send for a thread that posts to many QPs (default on)");
+}
+
+kext::switch! {
+    pub(crate) static CONGESTION_CONTROL = ("congestion_control", true, "Give new connections a congestion window, and use CNPs (default on)");
+}
+
+kext::switch! {
     pub(crate) static USER_DIM = ("user_dim", false, "Tune the moderation of new user CQs by DIM (default off)");
 }
 

@@ -32,8 +32,8 @@
 //! 3. `QueuePair::inner`
 //! 4. `SharedQueue::inner`, `Window::state`
 //! 5. `FastReg::state`
-//! 6. `RxBacklog::arrivals`, `CompletionQueue::inner`. The last turns interrupts off, because kernel
-//!    consumers arm it from any context.
+//! 6. `RxBacklog::arrivals`, `Peers::tree`, `Peer::state`, `CompletionQueue::inner`. The last turns
+//!    interrupts off, because kernel consumers arm it from any context.
 //! 7. `NicTime::line`, `Scope::state`, and the locks of a kernel consumer's queues, which `ibcore` keeps
 
 #![forbid(unsafe_code)]

@@ -8,6 +8,7 @@
 //! came by.
 
 use crate::driver::LinkDriver;
+use crate::path::Interface;
 use kernel::prelude::*;
 use kernel::sync::Arc;
 use kext::net::{Address, Datagram, Ingress, NetDev, Receiver};
@@ -20,6 +21,8 @@ pub(crate) const INTERFACE: Address = Address([0; 16]);
 pub(crate) struct Binding<D> {
     pub(crate) address: Address,
     pub(crate) netdev: NetDev,
+    /// The number of its namespace, once it is listed there.
+    pub(crate) netns: u32,
     /// Later links have higher numbers.
     pub(crate) link: u64,
     pub(crate) driver: Arc<D>,
@@ -44,6 +47,12 @@ impl<D> Binding<D> {
     /// What the list is sorted by.
     pub(crate) fn order(&self) -> (u128, u64) {
         (key(self.address), self.link)
+    }
+
+    #[inline]
+    fn target(&self) -> (&NetDev, Interface) {
+        let (netns, ifindex) = (self.netns, self.netdev.ifindex());
+        (&self.netdev, Interface { netns, ifindex })
     }
 
     /// Whether a socket that was bound to the address, in its VRF, would get what came in so.
@@ -106,7 +115,7 @@ fn offer_to_any<D: LinkDriver>(
         return;
     };
     if buffer.destination().is_multicast() {
-        return links.for_each(|link| link.driver.receive(buffer.share(), &link.netdev, bh));
+        return links.for_each(|link| link.driver.receive(buffer.share(), link.target(), bh));
     }
     // Links under one bridge share its addresses. What none of them claims, such as a connection
     // request, is for the oldest, since rdma_cm binds an address to that one.
@@ -117,7 +126,7 @@ fn offer_to_any<D: LinkDriver>(
         .or_else(|| owners.next())
         .or_else(|| links.next());
     if let Some(binding) = chosen {
-        binding.driver.receive(buffer, &binding.netdev, bh);
+        binding.driver.receive(buffer, binding.target(), bh);
     }
 }
 
@@ -132,7 +141,7 @@ impl<D: LinkDriver> Receiver for Demux<D> {
         match find(bindings, datagram.destination()) {
             [only] if datagram.is_on(&only.netdev) => {
                 if let Some(buffer) = datagram.take() {
-                    only.driver.receive(buffer, &only.netdev, bh);
+                    only.driver.receive(buffer, only.target(), bh);
                 }
             }
             owners => offer_to_any(owners, bindings, datagram, bh),

@@ -3,6 +3,7 @@
 //! The trait that the driver of a link type implements.
 
 use crate::link::Link;
+use crate::path::Interface;
 use ibcore::verbs::Driver;
 use kernel::prelude::*;
 use kernel::sync::Arc;
@@ -26,7 +27,7 @@ pub trait LinkDriver: Driver {
     fn is_destination(&self, buffer: &Incoming, bh: &Bh) -> bool;
 
     /// Handles a buffer that is for an address or a group of `netdev`, in the softirq that received it.
-    fn receive(&self, buffer: Incoming, netdev: &NetDev, bh: &Bh);
+    fn receive(&self, buffer: Incoming, netdev: (&NetDev, Interface), bh: &Bh);
 
     /// Takes note of a datagram for one of its GIDs that came in by another VRF, and is left to UDP.
     fn wrong_vrf(&self, destination: Address);

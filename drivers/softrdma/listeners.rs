@@ -124,7 +124,8 @@ impl<D: LinkDriver> Listeners<D> {
     }
 
     /// Adds a binding in the namespace numbered `id`, and one for its netdev if the link has none.
-    pub(crate) fn bind(&self, id: u32, binding: Binding<D>) -> Result {
+    pub(crate) fn bind(&self, id: u32, mut binding: Binding<D>) -> Result {
+        binding.netns = id;
         let mut list = self.list.lock();
         let listener = (list.iter_mut().find(|listener| listener.id == id)).ok_or(ENODEV)?;
         let (link, netdev) = (binding.link, binding.netdev.clone());

@@ -5,9 +5,23 @@
 use crate::link::Link;
 use ibcore::types::Gid;
 use ibcore::verbs::{AddressVector, AhAttr};
-use kext::net::{Address, Flow, NetDev};
+use kext::net::{Address, Flow, Incoming, NetDev};
 
 const NO_VLAN: u16 = u16::MAX;
+
+/// What packets have when nothing says otherwise.
+const DEFAULT_HOP_LIMIT: u8 = 64;
+
+/// The netdev that has an address, in a form that can be kept.
+#[derive(Clone, Copy, Default)]
+pub struct Interface {
+    pub(crate) netns: u32,
+    pub(crate) ifindex: i32,
+}
+
+/// What two paths have in common if their packets meet the same queues, but for multipath routing.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct PeerKey([u8; 16], [u8; 16], u32, i32, u8);
 
 /// An address vector that has been resolved against the GID table.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -86,6 +100,36 @@ impl Path {
             sl: attr.sl,
             dmac: attr.dmac,
         })
+    }
+
+    /// The path to the source of a `buffer` that came to `interface`, or from this link if there is none.
+    pub fn back(interface: Option<Interface>, buffer: &Incoming) -> Self {
+        let Interface { netns, ifindex } = interface.unwrap_or_default();
+        Self {
+            flow: Flow {
+                source: buffer.destination(),
+                destination: buffer.source(),
+                ifindex,
+                hop_limit: DEFAULT_HOP_LIMIT,
+                ..Flow::default()
+            },
+            netns,
+            loopback_vlan: NO_VLAN,
+            is_loopback: interface.is_none(),
+            ..Self::default()
+        }
+    }
+
+    /// Its ends, its way out and its DSCP.
+    pub fn peer_key(&self) -> PeerKey {
+        let flow = &self.flow;
+        PeerKey(
+            flow.destination.0,
+            flow.source.0,
+            self.netns,
+            flow.ifindex,
+            flow.traffic_class >> 2,
+        )
     }
 
     /// The VLAN that a datagram which is looped back is to be received in.

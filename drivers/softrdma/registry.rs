@@ -46,6 +46,7 @@ impl<D: LinkDriver> Entry<D> {
         Binding {
             address,
             netdev,
+            netns: 0,
             link: self.number,
             driver: self.driver.clone(),
         }

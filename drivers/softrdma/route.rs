@@ -6,6 +6,7 @@ use crate::link::Link;
 use crate::netns::Claim;
 use crate::path::Path;
 use kernel::prelude::*;
+use kext::bindings;
 use kext::net::{self, Outgoing};
 use kext::sync::Bh;
 
@@ -36,6 +37,29 @@ impl Route {
         }
     }
 
+    /// The namespace to send in, unless it is exiting.
+    #[inline]
+    fn namespace(&mut self, link: &Link, path: &Path, bh: &Bh) -> Option<*mut bindings::net> {
+        if self.claim.is_none() {
+            self.claim = link.namespaces.get(path.netns, bh).map(Claim::new);
+        }
+        let net = self.claim.as_ref().and_then(|claim| claim.namespace(bh));
+        if net.is_none() {
+            self.forget();
+        }
+        net
+    }
+
+    /// See [`net::Route::can_segment`].
+    #[inline]
+    pub fn can_segment(&mut self, (link, path): (&Link, &Path), bh: &Bh) -> bool {
+        let Some(net) = self.namespace(link, path, bh) else {
+            return true;
+        };
+        // SAFETY: The claim keeps the namespace alive, and the route is forgotten before it is dropped.
+        unsafe { self.route.can_segment(net, bh, &path.flow) }
+    }
+
     /// Sends as [`net::Route::send`] does. Until [`Self::forget`], every buffer leaves from the
     /// namespace of the first one's path. Fails with `ENODEV` once that is exiting.
     #[inline]
@@ -46,13 +70,7 @@ impl Route {
         buffer: Outgoing<'_>,
         segment: usize,
     ) -> Result {
-        if self.claim.is_none() {
-            self.claim = link.namespaces.get(path.netns, bh).map(Claim::new);
-        }
-        let Some(net) = self.claim.as_ref().and_then(|claim| claim.namespace(bh)) else {
-            self.forget();
-            return Err(ENODEV);
-        };
+        let net = self.namespace(link, path, bh).ok_or(ENODEV)?;
         // SAFETY: A claim is only ever on one namespace, and keeps it from being torn down until the
         // claim is dropped. By the type invariant, the route is forgotten first.
         unsafe { self.route.send(net, bh, buffer, segment) }

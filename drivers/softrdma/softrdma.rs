@@ -26,7 +26,7 @@ pub mod trace;
 
 pub use driver::LinkDriver;
 pub use link::Link;
-pub use path::{Path, PathError};
+pub use path::{Interface, Path, PathError, PeerKey};
 pub use registration::Registration;
 pub use route::Route;
 

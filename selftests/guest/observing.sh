@@ -19,9 +19,9 @@ traces() {
 	for event in "post: dev=rdma_a qpn=[0-9]+ wr_id=0x2 opcode=2 \(send\) length=4096" \
 		"packet_out: dev=rdma_a .*opcode=0x00 \(send_first\) psn=[0-9]+ length=1040" \
 		"packet_in: dev=rdma_$1 .*opcode=0x02 \(send_last\)" "fault: .*reason=drop on send_middle" \
-		"drop: .*reason=fault_rule" "drop: .*reason=out_of_seq_request" "retransmit: .*reason=gap" \
+		"drop: .*reason=fault_rule" "retransmit: .*reason=gap" \
 		"state: .*from=RTR to=RTS" "completion: .*wr_id=0x1 opcode=128 status=0 \(success\) length=4096"; do
-		traced | grep -qE "roxide_$event" || fail "no event matches '$event': $(traced)"
+		grep -qE "roxide_$event" <<<"$(traced)" || fail "no event matches '$event': $(traced)"
 	done
 }
 

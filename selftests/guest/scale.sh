@@ -7,6 +7,16 @@ source "$(dirname "$0")/lib.sh"
 # shellcheck source=selftests/guest/lib/stress.sh
 source "$GUEST/lib/stress.sh"
 
+spreads_only_many_qps() {
+	local before
+
+	[[ $DRIVER != rxe ]] || skip "rxe has no such counter"
+	before=$(counter rdma_a spread_doorbells)
+	perftest a b ib_write_bw -s 16384 -n 200 -t 4 >/dev/null
+	equal "$(counter rdma_a spread_doorbells)" "$before"
+	counts rdma_a spread_doorbells 20 perftest a b ib_write_bw -s 16384 -n 10 -q 64 -t 1
+}
+
 begin_seeded
 needs ib_send_bw
 MTU=9000 two_hosts "$DRIVER" "$DRIVER"
@@ -19,6 +29,7 @@ full verbs "one device" 4 a a 'fairness.*'
 full check "ib_send_bw -r 16 -t 128 finishes" \
 	prints $'\n 4096 +300 ' perftest a b ib_send_bw -e -r 16 -t 128 -s 4096 -n 300
 if (($(nproc) > 1)); then
+	check "a thread's many QPs use the other CPU, and its only QP does not" spreads_only_many_qps
 	steer a veth_a 1
 	steer b veth_b 2
 	verbs "each end on its own CPU" 4 a b 'order.*'

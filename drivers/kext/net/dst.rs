@@ -167,11 +167,16 @@ impl Dst {
         Ok(this)
     }
 
-    fn may_encapsulate(&self, rcu: &rcu::Guard) -> bool {
+    #[inline]
+    pub(super) fn netdev<'a>(&self, _: &'a rcu::Guard) -> NetDevRef<'a> {
         // SAFETY: This holds a reference to the route, and the RCU read lock is held.
         let netdev = unsafe { bindings::shim_dst_dev_rcu(self.raw.as_ptr()) };
         // SAFETY: A route always has a device, which lasts a grace period after it is replaced.
-        let netdev = unsafe { NetDevRef::from_raw(netdev) };
+        unsafe { NetDevRef::from_raw(netdev) }
+    }
+
+    fn may_encapsulate(&self, rcu: &rcu::Guard) -> bool {
+        let netdev = self.netdev(rcu);
         let is_tunnel = |netdev: NetDevRef<'_>| !netdev.is_physical_or_one_of(&UNENCAPSULATING);
         // SAFETY: This holds a reference to the route.
         let has_encap = unsafe { bindings::shim_dst_has_lwtstate(self.raw.as_ptr()) };

@@ -90,6 +90,12 @@ impl<'a> NetDevRef<'a> {
         read_once!(self, ifindex)
     }
 
+    /// Whether `tx-udp-segmentation` is on.
+    #[inline]
+    pub(super) fn segments_udp(self) -> bool {
+        read_once!(self, features) & (1 << bindings::NETIF_F_GSO_UDP_L4_BIT) != 0
+    }
+
     #[inline]
     fn is_vlan(self) -> bool {
         // SAFETY: The device is valid.

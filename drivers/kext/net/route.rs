@@ -27,11 +27,27 @@ impl Route {
         self.0 = None;
     }
 
+    /// Whether a buffer may hold several datagrams of `flow`, for its device to segment.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Self::send`].
+    #[inline]
+    pub unsafe fn can_segment(&mut self, net: *mut net, _: &Bh, flow: &Flow) -> bool {
+        let rcu = rcu::read_lock();
+        // SAFETY: The caller keeps `net` alive for as long as the cached route.
+        let dst = unsafe { self.refresh(net, flow, &rcu) };
+        // With no route, one buffer is the quickest way to lose them.
+        dst.map_or(true, |dst| {
+            dst.may_offload() && dst.netdev(&rcu).segments_udp()
+        })
+    }
+
     /// Sends a full buffer as datagrams with `segment` bytes of payload. Until [`Self::forget`],
     /// every buffer goes by the route of the first one's flow.
     ///
-    /// Fails with `ENOBUFS` if a queue was full, with `EMSGSIZE` if a datagram is too long for the
-    /// route, and with `EINVAL` if the buffer is not full or is shorter than `segment`.
+    /// Fails with `ENOBUFS` if a queue was full or [`Self::can_segment`] is no longer true, with
+    /// `EMSGSIZE` if a datagram is too long for the route, and with `EINVAL` if the buffer is not full or is shorter than `segment`.
     ///
     /// # Safety
     ///
@@ -61,8 +77,7 @@ impl Route {
         // SAFETY: It only indexes a table, by bits that cannot exceed it.
         skb.set_priority(unsafe { bindings::shim_rt_tos2priority(flow.traffic_class) }.into());
         if !dst.may_offload() && skb.gso_size() != 0 {
-            // SAFETY: `finish` made a whole packet of the flow, whose route in `net` this is.
-            return unsafe { output_segments(net, dst, skb, &rcu) };
+            return Err(ENOBUFS);
         }
         // SAFETY: `finish` made a whole packet of the flow, whose route in `net` this is.
         unsafe { output(net, dst, skb, &rcu) }
@@ -98,25 +113,6 @@ unsafe fn output(net: *mut net, dst: &Dst, skb: SkBuff, _: &rcu::Guard) -> Resul
         // SAFETY: The buffer is a whole IPv4 packet with an IPv4 route in `net`, and is given up.
         false => unsafe { bindings::ip_local_out(net, ptr::null_mut(), skb.into_raw()) },
     })
-}
-
-/// Segments the buffer here. Once one datagram has gone, the failure of a later one is a loss.
-///
-/// # Safety
-///
-/// As for [`output`].
-#[inline(never)]
-unsafe fn output_segments(net: *mut net, dst: &Dst, skb: SkBuff, rcu: &rcu::Guard) -> Result {
-    let protocol = match dst.is_ipv6() {
-        true => bindings::ETH_P_IPV6,
-        false => bindings::ETH_P_IP,
-    };
-    let mut segments = skb.segment(protocol as u16)?;
-    // SAFETY: Each segment is a whole packet like the buffer, and has no route either.
-    let send = |segment| unsafe { output(net, dst, segment, rcu) };
-    send(segments.next().ok_or(EINVAL)?)?;
-    let _ = segments.try_for_each(send);
-    Ok(())
 }
 
 /// Decodes an errno or a `NET_XMIT_*` code. As in `net_xmit_errno`, congestion is not a failure.

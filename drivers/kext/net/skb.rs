@@ -12,7 +12,7 @@ use crate::system::{current_cpu, in_irq_or_irqs_off, in_softirq};
 use core::mem::ManuallyDrop;
 use core::ptr::{self, NonNull};
 use core::slice;
-use kernel::error::{from_err_ptr, to_result};
+use kernel::error::to_result;
 use kernel::prelude::*;
 
 /// The group of fields that `struct sk_buff` calls `headers`.
@@ -297,16 +297,6 @@ impl SkBuff {
         gso_type & bindings::SKB_GSO_UDP_L4 as u32 != 0
     }
 
-    /// Splits a packet that [`Self::set_udp_gso`] has marked, and that has no link-layer header.
-    /// `protocol` is its Ethernet type.
-    pub(super) fn segment(mut self, protocol: u16) -> Result<Segments> {
-        self.headers_mut().protocol = protocol.to_be();
-        // SAFETY: The buffer is valid. With no features, the segments are copies and need no device.
-        let first = from_err_ptr(unsafe { bindings::__skb_gso_segment(self.as_raw(), 0, true) })?;
-        // INVARIANT: The call gives a list of new buffers.
-        Ok(Segments(first))
-    }
-
     /// Gives the packet sockets of `netdev` a look at the packet, in an Ethernet frame from and to
     /// `address` if there is one. `protocol` is its Ethernet type.
     ///
@@ -398,35 +388,5 @@ impl SkBuff {
     fn has_destructor(&self) -> bool {
         // SAFETY: The other members of this union are for buffers that a socket has queued.
         unsafe { self.raw().__bindgen_anon_3.__bindgen_anon_1.destructor }.is_some()
-    }
-}
-
-/// The buffers that one has been split into.
-///
-/// # Invariants
-///
-/// This owns the list that starts at the pointer, which is null if the list is empty.
-pub(super) struct Segments(*mut sk_buff);
-
-impl Iterator for Segments {
-    type Item = SkBuff;
-
-    fn next(&mut self) -> Option<SkBuff> {
-        let raw = NonNull::new(self.0)?;
-        // SAFETY: This owns the buffer, and forgets it below.
-        let mut skb = unsafe { SkBuff::from_raw(raw.as_ptr()) };
-        // SAFETY: A list of segments is linked through this member of the union.
-        let links = unsafe { &mut skb.raw_mut().__bindgen_anon_1.__bindgen_anon_1 };
-        self.0 = core::mem::replace(&mut links.next, ptr::null_mut());
-        // Segmentation keeps the end of the list and its own state in the buffers.
-        links.prev = ptr::null_mut();
-        skb.raw_mut().cb.fill(0);
-        Some(skb)
-    }
-}
-
-impl Drop for Segments {
-    fn drop(&mut self) {
-        self.for_each(SkBuff::discard);
     }
 }

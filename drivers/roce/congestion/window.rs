@@ -1,61 +1,234 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Limits the requests that are unacknowledged.
+//! Limits the packets that one RC requester has in flight: to a fixed number, or to its part of a
+//! [`SharedWindow`](crate::host::SharedWindow) if the host has one.
 
-use crate::attributes::Attributes;
-use crate::units::Psn;
+use crate::host::{Host, Tally};
+use crate::path::{Demand, Member, Report, Signal, MAX_WINDOW};
+use crate::units::{Deadline, Instant, Qpn};
 use crate::wire::ACK_INTERVAL;
-use crate::wqe::{Cursor, Request};
+use crate::wqe::WqeTable;
 
-/// The most PSNs that may be unacknowledged when a SEND or WRITE packet goes out.
-const DATA_WINDOW: u32 = 256;
+/// With no shared window: the most PSNs that may be unacknowledged when a SEND or WRITE packet goes out.
+const FIXED_WINDOW: u32 = 256;
 
 /// The most PSNs that READ requests may take. This only keeps them well inside half the PSN space.
 const READ_WINDOW: u32 = 1 << 22;
 
-/// The replies to wait for just after a loss. The second shows if the end of the first is lost.
-const REPLIES_AFTER_LOSS: u8 = 2;
+/// A QP that has met no congestion may have this many packets in flight without taking its turn.
+const FREE_PACKETS: u32 = 8;
+
+/// One whose peer has stopped answering may have this many.
+const STALLED_PACKETS: u32 = 4;
+
+/// A QP takes its turn for this long after a sign of congestion.
+const CONGESTED_NS: u64 = 1_000_000_000;
 
 #[derive(Default)]
 pub(crate) struct SendWindow {
-    /// Since a loss, the most replies to wait for. A gap wastes all that were asked for after it.
-    replies: Option<u8>,
+    member: Member,
+    report: Report,
+    /// Whether the QP takes its turn, and whether it has needed to since it last had nothing in flight.
+    is_busy: bool,
+    was_busy: bool,
+    /// Whether the shared window has anything to learn or to give back at the end of a pass.
+    is_unsettled: bool,
+    /// Whether it has been refused in this pass, and how often it has been given room.
+    is_refused: bool,
+    grants: u8,
+    /// The shared window's round trip, while the QP takes its turn.
+    rtt_ns: u32,
+    congested_until: Instant,
+    deadline: Deadline,
 }
 
 impl SendWindow {
-    /// Returns how many packets like those of `request` may be sent from `cursor` on.
+    /// When to ask for room again, if the QP is not run before then.
     #[inline]
-    pub(crate) fn limit(
-        &self,
-        attributes: &Attributes,
-        unacked: Psn,
-        cursor: &Cursor,
-        request: &Request,
+    pub(crate) fn deadline(&self) -> Deadline {
+        self.deadline
+    }
+
+    #[inline]
+    pub(crate) fn rtt_ns(&self) -> u32 {
+        self.rtt_ns
+    }
+
+    #[inline]
+    pub(crate) fn is_waiting(&self) -> bool {
+        self.member.is_queued
+    }
+
+    /// Returns how many PSNs may be taken from the table's cursor on.
+    #[inline]
+    pub(crate) fn room(
+        &mut self,
+        (host, qp): (&mut impl Host, Qpn),
+        now: Instant,
+        table: &WqeTable,
+        demand: Demand,
+        is_stalled: bool,
     ) -> u32 {
-        let in_flight = cursor.psn.since(unacked);
-        if request.fence && cursor.replies_owed != 0 {
-            return 0;
+        let ahead = table.cursor.psn.since(table.unacked());
+        if !host.shares_window() {
+            return match demand.parts {
+                0 => fixed_room(table),
+                _ if ahead == 0 => u32::MAX,
+                _ if ahead.saturating_add(demand.packets) > READ_WINDOW => 0,
+                _ => READ_WINDOW.saturating_sub(ahead),
+            };
         }
-        if !request.expects_reply() {
-            // The window moves in whole steps, or each small ACK would release a smaller batch.
-            let excess = unacked.plus(DATA_WINDOW).get() % ACK_INTERVAL;
-            return DATA_WINDOW.saturating_sub(excess).saturating_sub(in_flight);
+        let in_flight = table.in_flight();
+        let limit = match is_stalled {
+            true => STALLED_PACKETS.saturating_sub(in_flight),
+            // What the peer has kept is not in flight, and must be limited too.
+            false => (2 * MAX_WINDOW).saturating_sub(ahead),
+        };
+        let demand = Demand {
+            packets: demand.packets.min(limit),
+            is_repeat: self.grants != 0,
+            ..demand
+        };
+        let free = FREE_PACKETS.saturating_sub(in_flight);
+        if limit == 0 || (!self.is_busy && free >= demand.packets && now >= self.congested_until) {
+            return free.min(limit);
         }
-        let psns = request.psns(attributes.mtu).saturating_sub(cursor.skipped);
-        if in_flight != 0 && in_flight.saturating_add(psns) > READ_WINDOW {
-            return 0;
+        let granted = self.request(
+            (host, qp),
+            now,
+            if is_stalled { 0 } else { in_flight },
+            demand,
+        );
+        match demand.parts {
+            // The burst ends with a packet that would have asked for an ACK anyway.
+            0 if granted >= ACK_INTERVAL => {
+                granted.wrapping_sub(table.cursor.psn.plus(granted).get() % ACK_INTERVAL)
+            }
+            _ => granted,
         }
-        let replies = (attributes.max_rd_atomic.max(1)).min(self.replies.unwrap_or(u8::MAX));
-        u32::from(replies).saturating_sub(cursor.replies_owed)
+        .min(limit)
+    }
+
+    #[inline(never)]
+    fn request(
+        &mut self,
+        (host, qp): (&mut impl Host, Qpn),
+        now: Instant,
+        in_flight: u32,
+        demand: Demand,
+    ) -> u32 {
+        let (member, report) = (&mut self.member, core::mem::take(&mut self.report));
+        let answer = host.with_shared_window(|shared, waiters| {
+            let is_cut = shared.update(now, report);
+            shared.recount(member, in_flight);
+            let answer = shared.request(waiters, (qp, member), demand, now);
+            shared.recount(member, in_flight.saturating_add(answer.unwrap_or(0)));
+            self.rtt_ns = shared.rtt_ns() as u32;
+            (answer, is_cut)
+        });
+        let (answer, is_cut) = answer.unwrap_or((Ok(1), false));
+        if is_cut {
+            host.tally(Tally::WindowCuts, 1);
+        }
+        (self.is_busy, self.is_unsettled, self.is_refused) = (true, true, answer.is_err());
+        self.grants = self.grants.saturating_add(1);
+        self.deadline = answer.err().flatten().into();
+        answer.unwrap_or(0)
     }
 
     #[inline]
-    pub(crate) fn on_completion(&mut self) {
-        self.replies = self.replies.and_then(|replies| replies.checked_add(1));
+    pub(crate) fn on_sent(&mut self, psns: u32) {
+        if self.is_busy {
+            self.report.sent = self.report.sent.saturating_add(psns);
+        }
     }
 
+    /// `rtt_ns` is zero unless the ACK has timed a round trip.
     #[inline]
-    pub(crate) fn on_loss(&mut self) {
-        self.replies = Some(REPLIES_AFTER_LOSS);
+    pub(crate) fn on_ack(&mut self, psns: u32, rtt_ns: u32) {
+        if self.is_busy {
+            self.report.acked = self.report.acked.saturating_add(psns);
+            self.report.rtt_ns = self.report.rtt_ns.max(rtt_ns);
+        }
     }
+
+    #[cold]
+    pub(crate) fn on_signal(&mut self, now: Instant, signal: Signal) {
+        self.report.signal = self.report.signal.max(Some(signal));
+        (self.is_busy, self.is_unsettled) = (true, true);
+        self.congested_until = now.plus(CONGESTED_NS);
+    }
+
+    /// Ends a pass: gives back the room that is not in flight, and hands the turn on. A QP that
+    /// `is_stalled` keeps none, since its peer may be dead.
+    #[inline]
+    pub(crate) fn settle(
+        &mut self,
+        (host, qp): (&mut impl Host, Qpn),
+        now: Instant,
+        table: &WqeTable,
+        is_stalled: bool,
+    ) {
+        if self.is_unsettled {
+            self.settle_busy((host, qp), now, table, is_stalled);
+        }
+    }
+
+    #[inline(never)]
+    fn settle_busy(
+        &mut self,
+        (host, qp): (&mut impl Host, Qpn),
+        now: Instant,
+        table: &WqeTable,
+        is_stalled: bool,
+    ) {
+        let (member, report) = (&mut self.member, core::mem::take(&mut self.report));
+        let is_refused = core::mem::take(&mut self.is_refused);
+        let outcome = host.with_shared_window(|shared, waiters| {
+            let is_cut = shared.update(now, report);
+            shared.recount(member, if is_stalled { 0 } else { table.in_flight() });
+            // Finding any other place in the queue would take long, so the QP leaves when it is first.
+            if !is_refused && waiters.first() == Some(qp) {
+                shared.dequeue(waiters, qp, member);
+            }
+            (shared.next_turn(waiters), is_cut, waiters.count())
+        });
+        let (next, is_cut, waiting) = outcome.unwrap_or_default();
+        if is_cut {
+            host.tally(Tally::WindowCuts, 1);
+        }
+        if let Some(next) = next {
+            host.wake(next);
+        }
+        if !is_refused {
+            self.deadline = Deadline::NEVER;
+        }
+        self.grants = 0;
+        self.was_busy |= waiting != 0 || self.member.counted > FREE_PACKETS;
+        if table.outstanding() == 0 && !self.member.is_queued {
+            (self.is_busy, self.is_unsettled) = (core::mem::take(&mut self.was_busy), false);
+            self.rtt_ns = 0;
+        }
+    }
+
+    /// Gives back all that the QP has of the shared window.
+    pub(crate) fn leave(&mut self, host: &mut impl Host, qp: Qpn) {
+        let member = &mut core::mem::take(self).member;
+        let next = host.with_shared_window(|shared, waiters| {
+            shared.recount(member, 0);
+            shared.dequeue(waiters, qp, member);
+            shared.next_turn(waiters)
+        });
+        if let Some(next) = next.flatten() {
+            host.wake(next);
+        }
+    }
+}
+
+/// The room for SENDs and WRITEs in a fixed window. It moves in whole steps, or each small ACK would
+/// release a smaller batch.
+#[inline]
+fn fixed_room(table: &WqeTable) -> u32 {
+    let excess = table.unacked().plus(FIXED_WINDOW).get() % ACK_INTERVAL;
+    (FIXED_WINDOW.saturating_sub(excess)).saturating_sub(table.cursor.psn.since(table.unacked()))
 }

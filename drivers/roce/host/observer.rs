@@ -45,6 +45,16 @@ pub enum Stat {
     OversizedDatagram,
 }
 
+/// Something that the host counts, and that may come many at a time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Tally {
+    /// Requests and responses that have been sent before, in packets.
+    Retransmitted,
+    /// Signs of congestion that have made a shared window smaller.
+    WindowCuts,
+}
+
 /// Receives the events and statistics of a QP.
 pub trait Observer {
     /// Passes an event to the QP's owner.
@@ -52,6 +62,10 @@ pub trait Observer {
 
     /// Counts one occurrence.
     fn note(&mut self, stat: Stat);
+
+    /// Adds to a count.
+    #[inline]
+    fn tally(&mut self, _tally: Tally, _count: u32) {}
 
     /// Learns which check has failed. This comes before the count, event or completion that follows
     /// from it. Checks of keys are the host's own, and are not reported.

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The completer: matches responses to the WQE table, completes requests in order, and reports
-//! losses to the window and to recovery.
+//! The completer: matches responses to the WQE table, and completes requests in order.
 
 use super::context::{Context, Fatal, Stalled};
+use super::loss::{self, fail};
 use super::send_state::SendState;
-use crate::host::{Diagnosis, Fault, Host, Stat, Trigger};
+use crate::host::{Diagnosis, Fault, Host, Role, Stat, Trigger};
 use crate::recovery::{is_long_wait, RNR_RETRY_FOR_EVER};
 use crate::units::Psn;
 use crate::wire::{Data, Kind, Packet, Syndrome};
@@ -26,6 +26,9 @@ pub(super) fn receive<H: Host>(
                 send.credits.on_ack(code);
             }
         }
+        if header.kind != Kind::Ack {
+            send.gap.on_duplicate(context.now, header.psn);
+        }
         return Ok(Ok(()));
     }
 
@@ -36,8 +39,8 @@ pub(super) fn receive<H: Host>(
         return Ok(Err(fatal));
     }
     if send.table.unacked() != end {
-        // It is for a later request than one whose reply has not come, so that reply was lost.
-        return Ok(on_gap(send, context));
+        // It is for a later request than one whose reply has not come, so that reply is late or lost.
+        return Ok(loss::on_early_response(send, context, packet, end));
     }
 
     if let Some(code) = packet.credits {
@@ -49,7 +52,8 @@ pub(super) fn receive<H: Host>(
         Syndrome::Rnr(code) => on_rnr_nak(send, context, code),
         Syndrome::SequenceError => {
             context.host.note(Stat::SequenceNakReceived);
-            on_gap(send, context)
+            send.peer_keeps |= packet.hint.psns().is_some();
+            loss::on_gap(send, context, packet.hint.psns().map(|psns| (psns, 0)))
         }
         Syndrome::InvalidRequest => Err(fail(context, Status::RemoteInvalidRequest)),
         Syndrome::AccessError => Err(fail(context, Status::RemoteAccess)),
@@ -64,7 +68,7 @@ pub(super) fn acknowledge<H: Host>(
     context: &mut Context<'_, H>,
     end: Psn,
 ) -> Result<(), Fatal> {
-    let mut first_acked = None;
+    let before = send.table.unacked();
     loop {
         if let Some((0, status)) = send.failure {
             return Err(fail(context, status));
@@ -74,17 +78,14 @@ pub(super) fn acknowledge<H: Host>(
         };
         let psns = match (oldest.completes_on, end.since(send.table.unacked())) {
             (CompletesOn::Nothing, _) => 0,
-            (CompletesOn::Ack, psns @ 1..) => {
-                first_acked.get_or_insert(oldest);
-                psns
-            }
+            (CompletesOn::Ack, psns @ 1..) => psns,
             _ => break,
         };
         advance_oldest(send, context, &oldest, psns);
     }
     // One ACK can complete dozens of requests, and restarts the timers once.
-    if let Some(wqe) = &first_acked {
-        (send.recovery).on_ack(&send.table, &context.qp.attributes, context.now, wqe);
+    if send.table.unacked() != before {
+        on_progress(send, context, before);
     }
     Ok(())
 }
@@ -98,35 +99,29 @@ pub(super) fn complete_unsent<H: Host>(
     acknowledge(send, context, send.table.unacked())
 }
 
-/// Goes back to the oldest packet that is not acknowledged, or fails its request if no retry is left.
-pub(super) fn retry<H: Host>(
-    send: &mut SendState,
-    context: &mut Context<'_, H>,
-    trigger: Trigger,
-) -> Result<(), Fatal> {
-    send.window.on_loss();
-    let (attributes, psn) = (&context.qp.attributes, send.table.unacked());
-    let retried = (send.recovery).retry(&mut send.table, attributes, context.now);
-    context.host.diagnose(match retried {
-        Ok(()) => Diagnosis::Retransmission(psn, trigger),
-        Err(_) => Diagnosis::NoAnswer(psn, u32::from(attributes.retry_count).wrapping_add(1)),
-    });
-    retried.map_err(|status| {
-        context.host.note(Stat::RetryExceeded);
-        fail(context, status)
-    })
+/// Takes note that PSNs have been acknowledged since `before` was the oldest that was not.
+#[inline]
+fn on_progress<H: Host>(send: &mut SendState, context: &mut Context<'_, H>, before: Psn) {
+    if context.is_reliable() {
+        let rtt_ns = (send.recovery).on_ack(&mut send.table, &context.qp.attributes, context.now);
+        (send.resent_end).take_if(|end| !send.table.unacked().is_before(*end));
+        (context.qp.window).on_ack(send.table.unacked().since(before), rtt_ns);
+    }
 }
 
-/// Acts on a response that covers up to `psns` more PSNs of the `oldest` request.
-#[inline]
-fn on_progress<H: Host>(
-    send: &mut SendState,
-    context: &mut Context<'_, H>,
-    oldest: &WqeState,
-    psns: u32,
-) {
-    advance_oldest(send, context, oldest, psns);
-    (send.recovery).on_ack(&send.table, &context.qp.attributes, context.now, oldest);
+/// Takes as acknowledged what the responses beyond a gap imply, now that the gap has shrunk.
+#[cold]
+fn follow_gap<H: Host>(send: &mut SendState, context: &mut Context<'_, H>) -> Result<(), Fatal> {
+    let is_executed = |send: &SendState| send.table.unacked().is_before(send.executed);
+    let end = if is_executed(send) {
+        send.executed
+    } else {
+        send.table.unacked()
+    };
+    acknowledge(send, context, end)?;
+    let is_ahead = is_executed(send) || context.host.kept(Role::Requester, 0).is_some();
+    (send.gap).on_progress(context.now, send.table.unacked(), is_ahead);
+    Ok(())
 }
 
 /// Takes up to `psns` more PSNs of the `oldest` request as done, and completes it if none is left.
@@ -140,7 +135,6 @@ fn advance_oldest<H: Host>(
     if send.table.acknowledge(oldest, psns) {
         send.credits.on_completion(context.host);
         context.host.complete_request(Status::Success);
-        send.window.on_completion();
         send.failure = (send.failure).and_then(|(index, why)| Some((index.checked_sub(1)?, why)));
     }
 }
@@ -160,11 +154,10 @@ fn accept_reply<H: Host>(
     let left = request.length.saturating_sub(offset);
     let (full, ends) = (mtu.bytes_in(packet.psns()), packet.header.position.ends());
 
-    // Whether a packet starts a response is not checked: after a retry, the first attempt and the
-    // second give the same PSN different positions.
+    // A response may start or end at any packet before the last, since a READ can be asked for in parts.
     let stored = match (request.operation, packet.header.kind) {
         (Operation::Read { .. }, Kind::ReadResponse)
-            if packet.length() == left.min(full) && ends == (left <= full) =>
+            if packet.length() == left.min(full) && (ends || left > full) =>
         {
             context.host.write_response(offset, packet.data())
         }
@@ -184,8 +177,12 @@ fn accept_reply<H: Host>(
     };
     match stored {
         Ok(()) => {
-            on_progress(send, context, &oldest, packet.psns());
-            Ok(complete_unsent(send, context))
+            advance_oldest(send, context, &oldest, packet.psns());
+            on_progress(send, context, packet.header.psn);
+            Ok(match send.gap.is_open() {
+                true => follow_gap(send, context),
+                false => complete_unsent(send, context),
+            })
         }
         Err(Fault::Denied) => Ok(Err(fail(context, Status::LocalProtection))),
         Err(Fault::Absent) => Err(Stalled),
@@ -214,18 +211,4 @@ fn on_rnr_nak<H: Host>(
         context.host.diagnose(Diagnosis::PeerNotReady);
     }
     Ok(())
-}
-
-/// Goes back for a gap, once however many packets reveal it.
-fn on_gap<H: Host>(send: &mut SendState, context: &mut Context<'_, H>) -> Result<(), Fatal> {
-    match send.recovery.on_gap() {
-        true => retry(send, context, Trigger::Gap),
-        false => Ok(()),
-    }
-}
-
-/// Completes the oldest request with an error.
-fn fail<H: Host>(context: &mut Context<'_, H>, status: Status) -> Fatal {
-    context.host.complete_request(status);
-    Fatal
 }

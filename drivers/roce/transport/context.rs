@@ -3,10 +3,11 @@
 //! What every part of a QP has during one call from the host, and how each sends packets.
 
 use crate::attributes::Attributes;
-use crate::congestion::TxBackoff;
+use crate::congestion::{SendWindow, Throttle, TxBackoff};
 use crate::host::{GsoBatch, Host, Pushed, TxError};
+use crate::path::Signal;
 use crate::units::{Instant, Psn, Qpn};
-use crate::wire::{Aeth, Header, Kind, PacketRun, Syndrome, Transport};
+use crate::wire::{Aeth, Header, Hint, Kind, PacketRun, Syndrome, Transport};
 
 /// Whether a QP has more to do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -31,6 +32,10 @@ pub(super) struct Shared {
     pub(super) number: Qpn,
     pub(super) attributes: Attributes,
     pub(super) backoff: TxBackoff,
+    pub(super) window: SendWindow,
+    pub(super) throttle: Throttle,
+    /// The earliest time for the next CNP.
+    pub(super) next_cnp: Instant,
 }
 
 impl Shared {
@@ -57,6 +62,13 @@ impl<H: Host> Context<'_, H> {
         self.qp.transport == Transport::Rc
     }
 
+    /// Reports a sign of congestion to the shared window, if there is one.
+    pub(super) fn signal(&mut self, signal: Signal) {
+        if self.host.shares_window() {
+            self.qp.window.on_signal(self.now, signal);
+        }
+    }
+
     /// Sends one batch, which starts with `run` and goes on with what `fill` pushes. Returns how
     /// many packets were sent, which is at least one.
     #[inline]
@@ -65,7 +77,7 @@ impl<H: Host> Context<'_, H> {
         run: &PacketRun,
         fill: impl FnOnce(&mut Self, &mut GsoBatch),
     ) -> Result<u32, TxError> {
-        if self.qp.backoff.deadline().is_some() {
+        if self.qp.backoff.deadline().is_set() {
             return Err(TxError::Busy);
         }
         let mut batch = GsoBatch::default();
@@ -100,7 +112,7 @@ impl<H: Host> Context<'_, H> {
     pub(super) fn send_ack(
         &mut self,
         psn: Psn,
-        syndrome: Syndrome,
+        (syndrome, hint): (Syndrome, Hint),
         msn: u32,
     ) -> Result<u32, TxError> {
         let header = Header {
@@ -108,6 +120,8 @@ impl<H: Host> Context<'_, H> {
             aeth: Aeth { syndrome, msn },
             ..self.qp.header(psn)
         };
-        self.transmit(&PacketRun::bare(header), |_, _| {})
+        let mut run = PacketRun::bare(header);
+        run.hint = hint;
+        self.transmit(&run, |_, _| {})
     }
 }

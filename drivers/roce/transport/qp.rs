@@ -6,13 +6,13 @@ use super::context::{Context, Fatal, Progress, Shared, Stalled};
 use super::replies::Reply;
 use super::responder::Responder;
 use super::send_state::{SendState, SendStatus};
-use super::{completer, datagram, requester};
+use super::{completer, datagram, notification, requester};
 use crate::attributes::{Attributes, State};
-use crate::congestion::TxBackoff;
-use crate::host::{Diagnosis, Event, Host, Stat};
+use crate::congestion::{SendWindow, Throttle, TxBackoff};
+use crate::host::{Diagnosis, Event, Host, Role, Stat};
 use crate::recovery::RNR_RETRY_FOR_EVER;
 use crate::units::{Instant, Psn, Qpn};
-use crate::wire::{Kind, Packet, PacketRun, Transport, GRH_LEN};
+use crate::wire::{Header, Kind, Packet, PacketRun, Transport, CNP_LEN, GRH_LEN};
 use crate::wqe::{Received, Status};
 use core::ops::DerefMut;
 
@@ -55,6 +55,9 @@ impl<R: DerefMut<Target = [Reply]> + Default> Qp<R> {
                 number,
                 attributes: Attributes::default(),
                 backoff: TxBackoff::default(),
+                window: SendWindow::default(),
+                throttle: Throttle::default(),
+                next_cnp: Instant(0),
             },
             state: State::Reset,
             has_raised_event: false,
@@ -76,6 +79,7 @@ impl<R: DerefMut<Target = [Reply]> + Default> Qp<R> {
         } else if state != self.state {
             if matches!(state, State::SendError | State::Error) {
                 self.send = SendState::new(self.send.table.next_psn());
+                self.responder.close_gap();
             }
             self.state = state;
             self.has_raised_event = false;
@@ -134,19 +138,92 @@ impl<R: DerefMut<Target = [Reply]> + Default> Qp<R> {
                 limit => limit.saturating_sub(naks),
             },
             is_in_rnr_wait: self.send.recovery.is_in_rnr_wait(),
-            is_backing_off: self.shared.backoff.deadline().is_some(),
+            is_backing_off: self.shared.backoff.deadline().is_set(),
+            is_congested: self.shared.window.is_waiting(),
         }
     }
 
     /// When to run the QP again if nothing else happens first.
+    #[inline]
     pub fn deadline(&self) -> Option<Instant> {
-        match (
-            self.send.recovery.deadline(),
-            self.shared.backoff.deadline(),
-        ) {
-            (Some(a), Some(b)) => Some(a.min(b)),
-            (a, b) => a.or(b),
+        let (send, shared) = (&self.send, &self.shared);
+        let mut earliest = (send
+            .recovery
+            .retry_deadline()
+            .min(shared.backoff.deadline()))
+        .min(shared.window.deadline())
+        .min(shared.throttle.deadline());
+        if !send.gap.is_waiting() {
+            earliest = earliest.min(send.recovery.probe_deadline());
         }
+        if send.gap.is_open() || self.responder.has_gap() {
+            earliest = (earliest.min(send.gap.deadline())).min(self.responder.deadline());
+        }
+        earliest.get()
+    }
+
+    /// The same for only those waits that can follow each other for ever with nothing delivered.
+    pub fn retry_deadline(&self) -> Option<Instant> {
+        (self
+            .send
+            .recovery
+            .retry_deadline()
+            .min(self.shared.backoff.deadline()))
+        .get()
+    }
+
+    /// Gives back its part of the host's [`SharedWindow`](crate::host::SharedWindow).
+    pub fn leave_shared_window(&mut self, host: &mut impl Host) {
+        self.shared.window.leave(host, self.shared.number);
+    }
+
+    /// Takes note that a packet with this header has come with congestion experienced. Returns the CNP
+    /// to send to its source, if one is due.
+    pub fn on_mark<H: Host>(
+        &mut self,
+        host: &mut H,
+        now: Instant,
+        header: &Header,
+    ) -> Option<[u8; CNP_LEN]> {
+        let is_own = header.transport == self.shared.transport && !header.foreign_pkey;
+        (is_own && self.is_up()).then_some(())?;
+        let qp = &mut self.shared;
+        notification::on_mark(&mut Context { qp, host, now }, header)
+    }
+
+    /// Handles a [CNP](crate::wire::is_cnp) whose ICRC and addresses have been checked, and returns
+    /// whether the QP had any traffic that it can be about.
+    pub fn receive_cnp<H: Host>(&mut self, host: &mut H, now: Instant, bytes: &[u8]) -> bool {
+        let (is_up, qp) = (self.is_up(), &mut self.shared);
+        is_up
+            && notification::on_cnp(
+                &mut Context { qp, host, now },
+                &mut self.responder.replies,
+                bytes,
+            )
+    }
+
+    #[inline]
+    fn is_up(&self) -> bool {
+        !matches!(self.state, State::Reset | State::Init | State::Error)
+    }
+
+    /// Says for which role the first [kept](crate::host::Wire::keep) packet is now the next in order.
+    /// Take that out and [receive](Self::receive) it, and ask again, before the QP is run.
+    #[inline]
+    pub fn next_kept(&self, host: &mut impl Host) -> Option<Role> {
+        let mut is_due = |role, expected: Psn| loop {
+            match host.kept(role, 0).map(|header| header.psn) {
+                // It has been sent again, and has come in order.
+                Some(psn) if psn.is_before(expected) => host.forget_kept(role, 0..1),
+                first => return first == Some(expected),
+            }
+        };
+        if self.send.gap.is_open() && is_due(Role::Requester, self.send.table.unacked()) {
+            return Some(Role::Requester);
+        }
+        (self.responder.has_gap() && is_due(Role::Responder, self.responder.expected()))
+            .then_some(Role::Responder)
     }
 
     /// Handles a packet whose ICRC and addresses have been checked; `grh` is what a UD receive
@@ -207,6 +284,13 @@ impl<R: DerefMut<Target = [Reply]> + Default> Qp<R> {
         }
     }
 
+    /// Whether the QP need not be run for a MIDDLE packet that was [next](Self::is_next), and that it
+    /// has just received. The rest of the message is on its way.
+    #[inline]
+    pub fn owes_nothing(&self) -> bool {
+        self.state != State::Error && !self.responder.owes_ack()
+    }
+
     /// Receives a whole run from a QP of the same device, without making packets of it, and returns
     /// whether it did. Only a run that is next in order is accepted, so send a refused one as
     /// packets. The host is asked to store its payload as [`Data::Lent`](crate::Data::Lent).
@@ -234,9 +318,10 @@ impl<R: DerefMut<Target = [Reply]> + Default> Qp<R> {
     /// state it flushes the queues instead.
     pub fn run<H: Host>(&mut self, host: &mut H, now: Instant, budget: u32) -> Progress {
         self.shared.backoff.expire(now);
+        self.shared.throttle.expire();
         let mut progress = Progress::Idle;
 
-        if !matches!(self.state, State::Reset | State::Init | State::Error) {
+        if self.is_up() {
             let qp = &mut self.shared;
             match self.responder.run(&mut Context { qp, host, now }, budget) {
                 Ok(responder) => progress = responder,
@@ -253,6 +338,8 @@ impl<R: DerefMut<Target = [Reply]> + Default> Qp<R> {
                 Err(Fatal) => self.set_state(State::SendError),
             }
         }
+        let (table, is_stalled) = (&self.send.table, self.send.recovery.is_stalled());
+        (self.shared.window).settle((host, self.shared.number), now, table, is_stalled);
 
         match self.state {
             State::SendDrain if self.send.table.is_empty() => {
@@ -262,7 +349,11 @@ impl<R: DerefMut<Target = [Reply]> + Default> Qp<R> {
                 progress
             }
             State::SendError => progress.max(flush_requests(host, budget)),
-            State::Error => flush_requests(host, budget).max(self.flush_receives(host, budget)),
+            State::Error => {
+                host.forget_kept(Role::Requester, 0..u32::MAX);
+                host.forget_kept(Role::Responder, 0..u32::MAX);
+                flush_requests(host, budget).max(self.flush_receives(host, budget))
+            }
             _ => progress,
         }
     }

@@ -4,10 +4,9 @@
 //! be sent, and those that a duplicate request may ask for again.
 
 use super::context::{Context, Progress, Shared};
-use crate::congestion::ResponseThrottle;
-use crate::host::{Fault, Host, TxError};
-use crate::units::{Mtu, Psn};
-use crate::wire::{Aeth, Header, Kind, PacketRun, Reth, Source, Syndrome};
+use crate::host::{Fault, Host, Tally, TxError};
+use crate::units::{Mtu, Psn, MAX_MESSAGE};
+use crate::wire::{Aeth, Header, Hint, Kind, Packet, PacketRun, Reth, Source, Syndrome};
 use core::ops::DerefMut;
 
 /// What a reply says.
@@ -100,7 +99,12 @@ pub(super) struct Replies<R> {
     next: usize,
     /// Only the latest this many can have packets to send.
     open: usize,
-    throttle: ResponseThrottle,
+    /// The PSN after the latest packet sent, and how many consecutive ones lead up to it since the
+    /// latest sign of congestion.
+    sent_end: Psn,
+    streak: u32,
+    /// Whether the requester has said that it has a window for the responses.
+    has_window: bool,
 }
 
 impl<R: DerefMut<Target = [Reply]>> Replies<R> {
@@ -109,7 +113,9 @@ impl<R: DerefMut<Target = [Reply]>> Replies<R> {
             slots,
             next: 0,
             open: 0,
-            throttle: ResponseThrottle::default(),
+            sent_end: Psn::default(),
+            streak: 0,
+            has_window: false,
         }
     }
 
@@ -154,9 +160,56 @@ impl<R: DerefMut<Target = [Reply]>> Replies<R> {
         Some((age, self.at(age)?))
     }
 
-    fn reopen(&mut self, age: usize) {
-        self.open = self.open.max(age);
-        self.throttle.on_loss();
+    /// Whether `request` is the next part of the latest READ. That needs no slot, so that a requester
+    /// which cuts a READ is never refused where one that does not would be answered.
+    #[cold]
+    pub(super) fn is_next_part(&mut self, request: &Header, mtu: Mtu) -> bool {
+        let (Some(&mut latest), next) = (self.at(1), request.remote) else {
+            return false;
+        };
+        let Content::Data(range) = latest.content else {
+            return false;
+        };
+        (request.kind, request.psn) == (Kind::Read, latest.end)
+            && range.length == mtu.bytes_in(latest.end.since(latest.psn))
+            && (next.key, next.address) == (range.key, range.skip(range.length).address)
+            && (1..=MAX_MESSAGE.saturating_sub(range.length)).contains(&next.length)
+    }
+
+    /// Adds that part, of `psns` packets, to the latest reply.
+    #[cold]
+    pub(super) fn extend(&mut self, part: Reth, psns: u32) {
+        if let Some(latest) = self.at(1) {
+            if let Content::Data(range) = &mut latest.content {
+                range.length = range.length.wrapping_add(part.length);
+            }
+            (latest.end, latest.psns) = (latest.end.plus(psns), latest.psns.wrapping_add(psns));
+            latest.unsent = latest.unsent.wrapping_add(psns);
+        }
+    }
+
+    /// Slows the responses down for a CNP, unless the requester does that or none has been sent since
+    /// the last. Returns whether the CNP can be for a response.
+    pub(super) fn on_cnp<H>(&mut self, context: &mut Context<'_, H>, hint: Hint) -> bool {
+        self.has_window |= hint.has(Hint::HAS_WINDOW);
+        if core::mem::take(&mut self.streak) != 0 && !self.has_window {
+            context.qp.throttle.on_cnp(context.now);
+        }
+        self.at(1).is_some_and(|latest| latest.psns != 0)
+    }
+
+    /// Does the same for a READ that has come again. Of all that come for one loss, only the first is
+    /// behind what has been sent since.
+    pub(super) fn on_duplicate_read<H>(&mut self, context: &mut Context<'_, H>, read: &Packet<'_>) {
+        self.has_window |= read.hint.has(Hint::HAS_WINDOW);
+        let psn = read.header.psn;
+        if self.streak != 0 && !self.has_window && psn.is_before(self.sent_end) {
+            // rxe notices a gap only when its READ ends, however short the round trip.
+            let (sent_end, end) = (self.sent_end, self.find(psn).map(|(_, reply)| reply.end));
+            let noticed = end.filter(|end| !sent_end.is_before(*end)).unwrap_or(psn);
+            let behind = core::mem::take(&mut self.streak).min(sent_end.since(noticed));
+            context.qp.throttle.on_loss(context.now, behind);
+        }
     }
 
     /// Queues again the first answer to a duplicate atomic or FLUSH, if it is still on record.
@@ -164,13 +217,15 @@ impl<R: DerefMut<Target = [Reply]>> Replies<R> {
         if let Some((age, reply)) = self.find(request.psn).filter(|(_, reply)| reply.psns == 1) {
             (reply.psn, reply.unsent, reply.sent) = (request.psn, 1, 0);
             reply.replayed = true;
-            self.reopen(age);
+            self.open = self.open.max(age);
         }
     }
 
     /// Queues the `psns` packets that a duplicate READ now asks for, and says whether it starts in a
     /// READ that is still on record. If it `is_longer` than all that has been asked, the record grows.
-    pub(super) fn read_again(&mut self, request: &Header, psns: u32, is_longer: bool) -> bool {
+    pub(super) fn read_again(&mut self, request: &Packet<'_>, mtu: Mtu, is_longer: bool) -> bool {
+        let (is_selective, request) = (request.hint.has(Hint::HAS_WINDOW), &request.header);
+        let (mut range, mut psns) = (request.remote, mtu.packets_for(request.remote.length));
         let is_read = |(_, reply): &(usize, &mut Reply)| matches!(reply.content, Content::Data(_));
         let Some((age, reply)) = self.find(request.psn).filter(is_read) else {
             return false;
@@ -178,10 +233,18 @@ impl<R: DerefMut<Target = [Reply]>> Replies<R> {
         if is_longer {
             (reply.end, reply.psns) = (request.psn.plus(psns), psns);
         }
-        reply.content = Content::Data(request.remote);
+        // Such a requester still waits for the rest.
+        if let (Content::Data(whole), true) = (reply.content, is_selective && reply.unsent != 0) {
+            let skipped = request.psn.since(reply.psn);
+            let rest = whole.skip(mtu.bytes_in(skipped.min(reply.sent)));
+            if skipped <= reply.sent && rest.length > range.length {
+                (range, psns) = (rest, mtu.packets_for(rest.length));
+            }
+        }
+        reply.content = Content::Data(range);
         (reply.psn, reply.unsent, reply.sent) = (request.psn, psns, 0);
         reply.replayed = true;
-        self.reopen(age);
+        self.open = self.open.max(age);
         true
     }
 
@@ -201,8 +264,11 @@ impl<R: DerefMut<Target = [Reply]>> Replies<R> {
         }
     }
 
-    pub(super) fn send<H: Host>(&mut self, context: &mut Context<'_, H>, budget: u32) -> Sending {
-        let mut budget = self.throttle.limit(budget);
+    pub(super) fn send<H: Host>(
+        &mut self,
+        context: &mut Context<'_, H>,
+        mut budget: u32,
+    ) -> Sending {
         while self.open != 0 {
             let Some(&reply) = self.unsent(self.open) else {
                 self.open = self.open.saturating_sub(1);
@@ -211,11 +277,18 @@ impl<R: DerefMut<Target = [Reply]>> Replies<R> {
             if budget == 0 {
                 return Sending::Paused(Progress::More);
             }
-            let run = reply.run(context.qp, budget);
+            let limit = match self.has_window {
+                true => budget,
+                false => context.qp.throttle.limit(context.now).min(budget),
+            };
+            if limit == 0 {
+                return Sending::Paused(Progress::Idle);
+            }
+            let run = reply.run(context.qp, limit);
             let next_age = self.open.wrapping_sub(1);
             let sent = context.transmit(&run, |context, batch| {
                 // The next reply may share the batch if all of this one is in it.
-                let room = budget.saturating_sub(run.count);
+                let room = limit.saturating_sub(run.count);
                 if next_age != 0 && room != 0 && batch.packets() == run.count {
                     if let Some(next) = self.unsent(next_age) {
                         // A reply that cannot be pushed meets its error again when it is first.
@@ -229,14 +302,30 @@ impl<R: DerefMut<Target = [Reply]>> Replies<R> {
                     if sent > run.count {
                         self.advance(next_age, sent.wrapping_sub(run.count));
                     }
-                    self.throttle.on_sent(sent);
+                    if reply.replayed {
+                        context
+                            .host
+                            .tally(Tally::Retransmitted, sent.min(run.count));
+                    }
+                    let streak = if run.header.psn == self.sent_end {
+                        self.streak
+                    } else {
+                        0
+                    };
+                    (self.sent_end, self.streak) =
+                        (run.header.psn.plus(sent), streak.saturating_add(sent));
+                    context.qp.throttle.on_sent(context.now, sent);
                     budget = budget.saturating_sub(sent);
                 }
                 // A stray duplicate can outlive the region that it read, through no one's fault.
                 // So the QP carries on, and only a requester that still waits acts on the NAK.
                 Err(TxError::Fault(Fault::Denied)) if reply.replayed => {
                     self.advance(self.open, u32::MAX);
-                    let _ = context.send_ack(run.header.psn, Syndrome::AccessError, reply.msn);
+                    let _ = context.send_ack(
+                        run.header.psn,
+                        (Syndrome::AccessError, Hint::default()),
+                        reply.msn,
+                    );
                     budget = budget.saturating_sub(1);
                 }
                 Err(TxError::Fault(Fault::Denied)) => {

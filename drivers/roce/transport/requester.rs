@@ -5,13 +5,13 @@
 //! A message need not set AckReq if another is about to follow it, since one ACK covers both. If the
 //! other then cannot be sent, the last packet of the first is sent again with AckReq.
 
-use super::completer;
 use super::context::{Context, Fatal, Progress};
 use super::send_state::SendState;
-use crate::host::{Diagnosis, Fault, GsoBatch, Host, Stat, Trigger, TxError};
-use crate::recovery::Expired;
-use crate::wire::{Kind, PacketRun, Transport};
-use crate::wqe::{CompletesOn, Cursor, Operation, Request, Status};
+use super::{completer, loss};
+use crate::host::{Diagnosis, Fault, GsoBatch, Host, Stat, Tally, TxError};
+use crate::path::Demand;
+use crate::wire::{Hint, Kind, PacketRun, Transport};
+use crate::wqe::{CompletesOn, Cursor, Operation, Request, Status, MAX_CUTS};
 
 /// Acts on the timers, and then sends up to `budget` packets. While the queue `is_draining`, no
 /// request begins.
@@ -21,18 +21,11 @@ pub(super) fn run<H: Host>(
     is_draining: bool,
     budget: u32,
 ) -> Result<Progress, Fatal> {
-    match (send.recovery).expire(&mut send.table, &context.qp.attributes, context.now) {
-        Some(Expired::AckTimeout) => {
-            context.host.note(Stat::AckTimeout);
-            completer::retry(send, context, Trigger::AckTimeout)?;
+    if send.table.outstanding() != 0 || send.gap.is_open() {
+        loss::expire(send, context)?;
+        if send.recovery.is_in_rnr_wait() {
+            return Ok(Progress::Idle);
         }
-        Some(Expired::Probe) => {
-            let psn = send.table.unacked();
-            (context.host).diagnose(Diagnosis::Retransmission(psn, Trigger::TailLossProbe));
-            context.host.note(Stat::EarlyRetry);
-        }
-        None if send.recovery.is_in_rnr_wait() => return Ok(Progress::Idle),
-        None => {}
     }
     // Each refusal can cost a repeated packet, so after one every message sets AckReq.
     // So does every message that may be the last to have a credit.
@@ -44,6 +37,7 @@ pub(super) fn run<H: Host>(
         is_draining,
         shares_acks,
         budget,
+        room: 0,
         without_ack_req: None,
     };
     pass.run(context)
@@ -57,6 +51,8 @@ struct Pass<'a> {
     shares_acks: bool,
     /// How many more packets may be sent. A local request counts as one.
     budget: u32,
+    /// How many more PSNs the window has allowed.
+    room: u32,
     /// The last packet sent, if it ends a message and has left AckReq to the next.
     without_ack_req: Option<Cursor>,
 }
@@ -71,10 +67,14 @@ enum Stop {
 
 impl Pass<'_> {
     fn run<H: Host>(&mut self, context: &mut Context<'_, H>) -> Result<Progress, Fatal> {
-        while let Some(request) = self.request(context.host, self.send.table.cursor.index) {
+        loop {
+            (self.send.table).skip_ahead(context.host, context.qp.attributes.mtu);
+            let Some(request) = self.request(context.host, self.send.table.cursor.index) else {
+                break;
+            };
             if self.budget == 0 {
-                // If anything is outstanding, its ACK will run the QP again.
-                let is_ack_due = self.send.table.outstanding() != 0;
+                // If anything is in flight, its ACK will run the QP again.
+                let is_ack_due = self.send.table.in_flight() != 0;
                 return Ok(if is_ack_due {
                     Progress::Idle
                 } else {
@@ -108,34 +108,82 @@ impl Pass<'_> {
     /// Returns the request at `index`, if there is one and this pass may send it.
     #[inline(always)]
     fn request(&self, host: &mut impl Host, index: u32) -> Option<Request> {
-        let has_failed = self.send.failure.is_some_and(|(failed, _)| failed == index);
+        let has_failed = self.send.failure.is_some_and(|(failed, _)| failed <= index);
         if has_failed || (self.is_draining && !self.send.table.has_begun(index)) {
             return None;
         }
         host.request(index)
     }
 
-    /// Returns how many packets like those of `request` the window and the credits allow from
-    /// `cursor` on.
+    /// Returns how many PSNs of `request`, which is at the cursor, its fence, the peer's resources and
+    /// credits allow.
     #[inline]
-    fn window<H: Host>(
+    fn peer_limit<H: Host>(
         &self,
         context: &mut Context<'_, H>,
         cursor: &Cursor,
         request: &Request,
     ) -> u32 {
-        let SendState {
-            table,
-            window,
-            credits,
-            ..
-        } = &*self.send;
-        (window.limit(&context.qp.attributes, table.unacked(), cursor, request)).min(credits.limit(
-            context.host,
-            table,
-            cursor,
-            request,
-        ))
+        let SendState { table, credits, .. } = &*self.send;
+        let slots = || u32::from(context.qp.attributes.max_rd_atomic.max(1));
+        if (request.fence && cursor.replies_owed != 0)
+            || (request.expects_reply() && table.replies_owed(cursor) >= slots())
+        {
+            return 0;
+        }
+        credits.limit(context.host, table, cursor, request)
+    }
+
+    /// Returns how many PSNs the next batch may take, which starts with `request` and the `psns` that it
+    /// has left. Asks for more room if the pass has too little.
+    #[inline]
+    fn room<H: Host>(&mut self, context: &mut Context<'_, H>, request: &Request, psns: u32) -> u32 {
+        if !context.is_reliable() {
+            return context.qp.throttle.limit(context.now);
+        }
+        if self.send.is_repairing && self.send.table.has_skipped() {
+            return 0;
+        }
+        let expects_reply = request.expects_reply();
+        // A fixed window has other room for READs.
+        if self.room == 0 || (expects_reply && self.room < psns) || !context.host.shares_window() {
+            let slots = context.qp.attributes.max_rd_atomic.clamp(1, MAX_CUTS as u8);
+            let demand = Demand {
+                packets: psns,
+                parts: if expects_reply { slots.into() } else { 0 },
+                is_repeat: false,
+            };
+            let (table, is_stalled) = (&self.send.table, self.send.recovery.is_stalled());
+            let qp = &mut *context.qp;
+            self.room = (qp.window).room(
+                (context.host, qp.number),
+                context.now,
+                table,
+                demand,
+                is_stalled,
+            );
+        }
+        self.room.min(self.send.table.until_skip())
+    }
+
+    /// Returns how many of the `psns` that the READ at the cursor has left to ask for, given the `room`.
+    #[inline]
+    fn read_psns(&self, psns: u32, room: u32) -> u32 {
+        let (table, psn) = (&self.send.table, self.send.table.cursor.psn);
+        if psn == table.next_psn() {
+            return if psns <= room || table.can_cut() {
+                psns.min(room)
+            } else {
+                0
+            };
+        }
+        // A responder would take a part of a request that it has never had for a new one.
+        let is_executed = self.send.gap.is_open() && psn.is_before(self.send.executed);
+        match table.until_cut(psn, psns) {
+            _ if room == 0 => 0,
+            psns if is_executed => psns.min(table.until_skip()),
+            psns => psns,
+        }
     }
 
     /// Executes a request that sends nothing, unless that was done before going back.
@@ -152,7 +200,7 @@ impl Pass<'_> {
             }
             context.host.execute_local(index).map_err(Stop::Failed)?;
         }
-        table.record_sent(context.host, request, mtu, 0, context.now);
+        table.record_sent(context.host, request, mtu, 0);
         self.budget = self.budget.saturating_sub(1);
         Ok(())
     }
@@ -164,7 +212,17 @@ impl Pass<'_> {
         request: &Request,
     ) -> Result<(), Stop> {
         let cursor = self.send.table.cursor;
-        let limit = self.window(context, &cursor, request).min(self.budget);
+        let allowed = self.peer_limit(context, &cursor, request);
+        if allowed == 0 {
+            return Err(Stop::Blocked);
+        }
+        let left = (request.psns(context.qp.attributes.mtu)).saturating_sub(cursor.skipped);
+        let room = self.room(context, request, left);
+        let is_read = matches!(request.operation, Operation::Read { .. });
+        let limit = match is_read {
+            true => self.read_psns(left, room),
+            false => room.min(allowed).min(self.budget),
+        };
         if limit == 0 {
             return Err(Stop::Blocked);
         }
@@ -176,6 +234,14 @@ impl Pass<'_> {
         }
         run.load(request, cursor.skipped, limit);
         run.check(request).map_err(Stop::Failed)?;
+        let is_new = cursor.psn == self.send.table.next_psn();
+        let part = (is_read && limit < left).then_some(limit);
+        if let Some(psns) = part {
+            run.cut_read(psns);
+        }
+        if !is_new {
+            self.add_hint(context, &mut run);
+        }
 
         let mut is_followed = false;
         let sent = if is_datagram && request.length > run.mtu.bytes() {
@@ -188,9 +254,13 @@ impl Pass<'_> {
             context.transmit(&run, |context, batch| {
                 // Each datagram has its own destination, so only connected QPs batch requests.
                 let batches = !is_datagram
-                    && matches!(run.header.kind, Kind::Send | Kind::Write | Kind::Read);
-                let is_new = cursor.psn == self.send.table.next_psn();
-                if batches && self.fill(context, batch, &run, request) && self.shares_acks && is_new
+                    && run.hint == Hint::default()
+                    && (matches!(run.header.kind, Kind::Send | Kind::Write)
+                        || (is_read && is_new && part.is_none()));
+                if batches
+                    && self.fill(context, batch, (&run, request), room)
+                    && self.shares_acks
+                    && is_new
                 {
                     batch.set_followed();
                 }
@@ -198,7 +268,7 @@ impl Pass<'_> {
             })
         };
         match sent {
-            Ok(packets) => self.record_sent(context, request, packets, is_followed),
+            Ok(packets) => self.record_sent(context, request, (packets, part), is_followed),
             Err(TxError::Fault(Fault::Denied)) => {
                 return Err(Stop::Failed(Status::LocalProtection))
             }
@@ -210,15 +280,36 @@ impl Pass<'_> {
         Ok(())
     }
 
+    /// Gives a `run` that is being sent again its hint, if it has one, and then cuts it to one packet.
+    #[cold]
+    fn add_hint<H: Host>(&self, context: &Context<'_, H>, run: &mut PacketRun) {
+        let send = &*self.send;
+        // If the peer drops what has a hint, the retry after a timeout gets through.
+        if !send.recovery.has_timed_out() {
+            run.hint = Hint::default()
+                .with(
+                    Hint::HAS_WINDOW,
+                    run.header.kind == Kind::Read && context.host.shares_window(),
+                )
+                .with(
+                    Hint::IS_SELECTIVE,
+                    send.peer_keeps && run.header.psn == send.table.unacked(),
+                );
+        }
+        if run.hint != Hint::default() {
+            run.count = 1;
+        }
+    }
+
     /// Pushes the requests after `request` into the `batch` that holds its `first` run, for as long
-    /// as they fit. Returns whether SEND or WRITE packets can follow the batch at once.
+    /// as they fit it and the `room`. Returns whether SEND or WRITE packets can follow the batch at once.
     #[inline]
     fn fill<H: Host>(
         &self,
         context: &mut Context<'_, H>,
         batch: &mut GsoBatch,
-        first: &PacketRun,
-        request: &Request,
+        (first, request): (&PacketRun, &Request),
+        room: u32,
     ) -> bool {
         if batch.packets() < first.count {
             return true;
@@ -232,11 +323,22 @@ impl Pass<'_> {
                 break;
             };
             let budget = self.budget.saturating_sub(batch.packets());
-            let limit = self.window(context, &cursor, &next).min(budget);
+            let left = room.saturating_sub(cursor.psn.since(first.header.psn));
+            let limit = self
+                .peer_limit(context, &cursor, &next)
+                .min(left)
+                .min(budget);
+            let is_new =
+                || cursor.psn.since(self.send.table.unacked()) >= self.send.table.outstanding();
             match next.operation {
                 _ if limit == 0 || next.fence => break,
-                Operation::Send(_) | Operation::Write { .. } | Operation::Read { .. } => {}
-                Operation::Local => return self.is_data_next(context.host, cursor.index, limit),
+                // A fixed window's room for READs is not for these.
+                Operation::Send(_) | Operation::Write { .. }
+                    if first.header.kind != Kind::Read || context.host.shares_window() => {}
+                Operation::Read { .. } if next.psns(first.mtu) <= left && is_new() => {}
+                Operation::Local if first.header.kind != Kind::Read => {
+                    return self.is_data_next(context.host, cursor.index, limit)
+                }
                 _ => break,
             }
             let run = previous.get_or_insert(*first);
@@ -265,23 +367,40 @@ impl Pass<'_> {
             .is_some_and(|next| next.is_some_and(|next| next.is_unfenced_data()))
     }
 
-    /// Enters in the table the `packets` that have been sent, starting at the cursor in `first`.
+    /// Enters in the table the `packets` that have been sent, starting at the cursor in `first`. If that
+    /// is a READ that has been cut, it has asked for a `part` of this many PSNs.
     #[inline]
     fn record_sent<H: Host>(
         &mut self,
         context: &mut Context<'_, H>,
         first: &Request,
-        packets: u32,
+        (packets, part): (u32, Option<u32>),
         is_followed: bool,
     ) {
         let (table, attributes) = (&mut self.send.table, &context.qp.attributes);
-        let last = table.record_sent(context.host, first, attributes.mtu, packets, context.now);
-        let needs_ack =
-            is_followed && table.cursor.skipped == 0 && last.completes_on != CompletesOn::Reply;
-        self.without_ack_req = needs_ack.then(|| table.cursor.end_of_previous(last.psns));
-        self.budget = self.budget.saturating_sub(packets);
-        if context.is_reliable() {
-            self.send.recovery.on_sent(table, attributes, context.now);
+        let (start, next_psn) = (table.cursor.psn, table.next_psn());
+        self.without_ack_req = None;
+        if let Some(psns) = part {
+            table.record_part(context.host, first, attributes.mtu, psns);
+        } else {
+            let last = table.record_sent(context.host, first, attributes.mtu, packets);
+            if is_followed && table.cursor.skipped == 0 && last.completes_on != CompletesOn::Reply {
+                self.without_ack_req = Some(table.cursor.end_of_previous(last.psns));
+            }
         }
+        self.budget = self.budget.saturating_sub(packets);
+        if !context.is_reliable() {
+            return context.qp.throttle.on_sent(context.now, packets);
+        }
+        if start != next_psn {
+            (context.host).tally(Tally::Retransmitted, packets.min(next_psn.since(start)));
+        }
+        let psns = table.cursor.psn.since(start);
+        self.room = self.room.saturating_sub(psns);
+        context.qp.window.on_sent(psns);
+        self.send
+            .recovery
+            .set_shared_rtt(context.qp.window.rtt_ns());
+        (self.send.recovery).on_sent(table, attributes, context.now, table.next_psn() != next_psn);
     }
 }

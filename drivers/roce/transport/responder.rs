@@ -4,11 +4,11 @@
 
 use super::context::{Context, Fatal, Progress, Stalled};
 use super::executor::{invalid, Message, Outcome, Refusal};
-use super::replies::{Replies, Reply, Sending};
-use crate::host::{Diagnosis, Event, Host, Stat};
-use crate::recovery::is_long_wait;
-use crate::units::{Access, Psn, MAX_MESSAGE};
-use crate::wire::{Header, Kind, Packet, Syndrome};
+use super::replies::{Content, Replies, Reply, Sending};
+use crate::host::{Diagnosis, Event, Host, Role, Stat};
+use crate::recovery::{is_long_wait, missing, Gap, Gaps, KEEP_SPAN};
+use crate::units::{Access, Deadline, Psn, MAX_MESSAGE};
+use crate::wire::{Hint, Kind, Packet, Syndrome};
 use crate::wqe::{Received, Status};
 use core::ops::DerefMut;
 
@@ -16,8 +16,10 @@ use core::ops::DerefMut;
 enum Sequence {
     #[default]
     InOrder,
-    /// A NAK has asked for the expected PSN, so later ones are dropped in silence.
+    /// A NAK has asked for the expected PSN, so later ones draw no other.
     AwaitingRetry,
+    /// The same for an RNR NAK, after which none is kept either.
+    NotReady,
     /// A request was refused. The QP fails once the NAK is out.
     Refused,
 }
@@ -32,14 +34,39 @@ pub(super) struct Responder<R> {
     /// The RNR NAKs that have been sent for the expected PSN.
     rnr_naks: u8,
     message: Message,
-    replies: Replies<R>,
+    pub(super) replies: Replies<R>,
+    gap: Gap,
     /// The ACK or NAK to send after the replies. A later one takes its place.
     pending_ack: Option<(Psn, Syndrome)>,
+    /// How many packets the latest sequence NAK asks for.
+    wanted: Hint,
+    /// Whether the requester has said that it heeds that.
+    is_selective: bool,
 }
 
 impl<R: DerefMut<Target = [Reply]>> Responder<R> {
     pub(super) fn expected(&self) -> Psn {
         self.expected
+    }
+
+    #[inline]
+    pub(super) fn deadline(&self) -> Deadline {
+        self.gap.deadline()
+    }
+
+    /// Whether it may have packets kept.
+    #[inline]
+    pub(super) fn has_gap(&self) -> bool {
+        self.gap.is_open()
+    }
+
+    #[inline]
+    pub(super) fn owes_ack(&self) -> bool {
+        self.pending_ack.is_some()
+    }
+
+    pub(super) fn close_gap(&mut self) {
+        self.gap.close();
     }
 
     pub(super) fn expect(&mut self, psn: Psn) {
@@ -73,14 +100,18 @@ impl<R: DerefMut<Target = [Reply]>> Responder<R> {
             return Ok(());
         }
         if header.psn != self.expected {
-            self.out_of_order(context, header);
+            self.out_of_order(context, packet);
             return Ok(());
         }
 
-        let outcome = match header.kind {
-            Kind::Send | Kind::Write => self.message.execute(context, packet),
-            _ if self.replies.has_room() => self.message.execute(context, packet),
-            _ => Err(invalid(
+        if self.sequence == Sequence::AwaitingRetry {
+            self.on_retry(context.host, packet.hint);
+        }
+        let has_slot = matches!(header.kind, Kind::Send | Kind::Write) || self.replies.has_room();
+        let outcome = match has_slot || self.replies.is_next_part(header, context.qp.attributes.mtu)
+        {
+            true => self.message.execute(context, packet),
+            false => Err(invalid(
                 context.host,
                 Diagnosis::NoReplySlot(self.replies.capacity()),
             )),
@@ -94,14 +125,17 @@ impl<R: DerefMut<Target = [Reply]>> Responder<R> {
                 if header.ack_request || self.pending_ack.is_some() {
                     self.pending_ack = Some((self.latest_data, Syndrome::Ack));
                 }
-                self.accept(packet.psns());
+                self.accept(context, packet.psns());
             }
             Ok(Outcome::Reply(content)) => {
                 let psns = content.psns(context.qp.attributes.mtu);
-                self.replies.add(content, header.psn, psns, self.msn);
+                match content {
+                    Content::Data(range) if !has_slot => self.replies.extend(range, psns),
+                    _ => self.replies.add(content, header.psn, psns, self.msn),
+                }
                 // The reply acknowledges all that came before.
                 self.pending_ack = None;
-                self.accept(psns);
+                self.accept(context, psns);
             }
             Err(Refusal::Stalled) => return Err(Stalled),
             Err(refusal) => self.refuse(context, header.psn, refusal),
@@ -109,21 +143,105 @@ impl<R: DerefMut<Target = [Reply]>> Responder<R> {
         Ok(())
     }
 
-    fn accept(&mut self, psns: u32) {
-        self.expected = self.expected.plus(psns);
-        (self.sequence, self.rnr_naks) = (Sequence::InOrder, 0);
+    /// Takes note that the packet which a NAK asked for has come. A requester that has gone back must
+    /// not get an ACK for what it has yet to send again: rxe then hangs.
+    #[cold]
+    fn on_retry(&mut self, host: &mut impl Host, hint: Hint) {
+        self.is_selective |= hint.has(Hint::IS_SELECTIVE);
+        if !self.is_selective {
+            host.forget_kept(Role::Responder, 0..u32::MAX);
+            self.gap.close();
+        }
     }
 
-    fn out_of_order<H: Host>(&mut self, context: &mut Context<'_, H>, header: &Header) {
-        context.host.diagnose(Diagnosis::OutOfSequence {
-            found: header.psn,
+    #[inline]
+    fn accept<H: Host>(&mut self, context: &mut Context<'_, H>, psns: u32) {
+        self.expected = self.expected.plus(psns);
+        (self.sequence, self.rnr_naks) = (Sequence::InOrder, 0);
+        if self.gap.is_open() {
+            let is_ahead = context.host.kept(Role::Responder, 0).is_some();
+            self.gap.on_progress(context.now, self.expected, is_ahead);
+        }
+    }
+
+    /// Keeps a packet that has come early, and returns whether any is kept.
+    fn keep<H: Host>(&mut self, context: &mut Context<'_, H>, packet: &Packet<'_>) -> bool {
+        let psn = packet.header.psn;
+        if self.sequence == Sequence::NotReady || psn.since(self.expected) > KEEP_SPAN {
+            return false;
+        }
+        if context.host.keep(Role::Responder, packet) {
+            if !self.gap.is_open() {
+                context.host.note(Stat::OutOfSequence);
+            }
+            self.gap.on_early(context.now, psn, self.expected);
+        }
+        self.gap.is_open()
+    }
+
+    fn diagnose(&self, host: &mut impl Host, found: Psn) {
+        host.diagnose(Diagnosis::OutOfSequence {
+            found,
             expected: self.expected,
             is_first: self.msn == 0 && self.message == Message::None && self.rnr_naks == 0,
         });
-        if header.psn.is_before(self.expected) {
+    }
+
+    /// Asks for the expected PSN, unless that has been done. With no count, it is for all from there on.
+    fn ask<H: Host>(&mut self, context: &mut Context<'_, H>, wanted: Hint) {
+        if self.sequence == Sequence::InOrder {
+            if !self.gap.is_open() {
+                context.host.note(Stat::OutOfSequence);
+            }
+            (self.sequence, self.wanted) = (Sequence::AwaitingRetry, wanted);
+            self.pending_ack = Some((self.expected, Syndrome::SequenceError));
+        }
+    }
+
+    #[cold]
+    fn expire_gap<H: Host>(&mut self, context: &mut Context<'_, H>) {
+        if !self
+            .gap
+            .expire(context.host, Role::Responder, self.expected, context.now)
+        {
+            return;
+        }
+        let mtu = context.qp.attributes.mtu;
+        match missing(
+            context.host,
+            Role::Responder,
+            self.expected,
+            mtu,
+            Gaps::Half,
+        ) {
+            Some(psns) => {
+                let wanted = Hint::resend(psns);
+                (self.gap).on_asked(context.now, self.expected, wanted.psns().unwrap_or(psns));
+                if let Some(first) = context.host.kept(Role::Responder, 0).map(|first| first.psn) {
+                    self.diagnose(context.host, first);
+                }
+                self.ask(context, wanted);
+            }
+            None => self.gap.close(),
+        }
+    }
+
+    #[cold]
+    fn out_of_order<H: Host>(&mut self, context: &mut Context<'_, H>, packet: &Packet<'_>) {
+        let header = &packet.header;
+        let is_duplicate = header.psn.is_before(self.expected);
+        if !is_duplicate && self.keep(context, packet) {
+            return;
+        }
+        self.diagnose(context.host, header.psn);
+        if is_duplicate {
             context.host.note(Stat::DuplicateRequest);
+            self.is_selective |= packet.hint.has(Hint::IS_SELECTIVE);
+            self.gap.on_duplicate(context.now, header.psn);
             let attributes = &context.qp.attributes;
             match header.kind {
+                // Such a requester sends a range again, and asks for an ACK at its end.
+                Kind::Send | Kind::Write if self.is_selective && !header.ack_request => {}
                 // A duplicate is acknowledged again and not executed (IBA C9-105).
                 Kind::Send | Kind::Write => {
                     self.pending_ack
@@ -131,20 +249,20 @@ impl<R: DerefMut<Target = [Reply]>> Responder<R> {
                 }
                 // A duplicate READ names its own range, so it needs the right as much as a new one.
                 Kind::Read if !attributes.access.allows(Access::REMOTE_READ) => {}
-                Kind::Read => self.read_again(context, header),
+                Kind::Read => self.read_again(context, packet),
                 _ => self.replies.replay(header),
             }
-        } else if self.sequence == Sequence::InOrder {
-            context.host.note(Stat::OutOfSequence);
-            self.sequence = Sequence::AwaitingRetry;
-            self.pending_ack = Some((self.expected, Syndrome::SequenceError));
+        } else {
+            self.ask(context, Hint::default());
         }
     }
 
     /// Answers a duplicate READ. A requester need not cut its retry as it cut the first attempt, so
     /// this may end sooner than that did, or go on into PSNs that are new.
-    fn read_again<H: Host>(&mut self, context: &mut Context<'_, H>, header: &Header) {
-        let psns = context.qp.attributes.mtu.packets_for(header.remote.length);
+    fn read_again<H: Host>(&mut self, context: &mut Context<'_, H>, packet: &Packet<'_>) {
+        let (header, mtu) = (&packet.header, context.qp.attributes.mtu);
+        let psns = mtu.packets_for(header.remote.length);
+        self.replies.on_duplicate_read(context, packet);
         let new = psns.saturating_sub(self.expected.since(header.psn));
         if header.remote.length > MAX_MESSAGE || (new != 0 && self.message != Message::None) {
             return;
@@ -157,9 +275,9 @@ impl<R: DerefMut<Target = [Reply]>> Responder<R> {
         {
             return self.refuse(context, self.expected, Refusal::Access);
         }
-        if self.replies.read_again(header, psns, new != 0) && new != 0 {
+        if self.replies.read_again(packet, mtu, new != 0) && new != 0 {
             self.pending_ack = None;
-            self.accept(new);
+            self.accept(context, new);
         }
     }
 
@@ -167,6 +285,8 @@ impl<R: DerefMut<Target = [Reply]>> Responder<R> {
     fn refuse<H: Host>(&mut self, context: &mut Context<'_, H>, psn: Psn, refusal: Refusal) {
         let host = &mut *context.host;
         self.sequence = Sequence::Refused;
+        host.forget_kept(Role::Responder, 0..u32::MAX);
+        self.gap.close();
         let syndrome = match refusal {
             Refusal::NotReady | Refusal::Stalled => {
                 self.rnr_naks = self.rnr_naks.saturating_add(1);
@@ -174,7 +294,7 @@ impl<R: DerefMut<Target = [Reply]>> Responder<R> {
                     host.diagnose(Diagnosis::NoReceive);
                 }
                 host.note(Stat::RnrNakSent);
-                self.sequence = Sequence::AwaitingRetry;
+                self.sequence = Sequence::NotReady;
                 Syndrome::Rnr(context.qp.attributes.min_rnr_timer)
             }
             Refusal::Invalid => {
@@ -252,13 +372,20 @@ impl<R: DerefMut<Target = [Reply]>> Responder<R> {
         context: &mut Context<'_, H>,
         budget: u32,
     ) -> Result<Progress, Fatal> {
+        if self.gap.is_open() {
+            self.expire_gap(context);
+        }
         match self.replies.send(context, budget) {
             Sending::Done => {}
             Sending::Paused(progress) => return Ok(progress),
             Sending::Denied(psn) => self.refuse(context, psn, Refusal::Access),
         }
         if let Some((psn, syndrome)) = self.pending_ack {
-            if context.send_ack(psn, syndrome, self.msn).is_err() {
+            let hint = match syndrome {
+                Syndrome::SequenceError => self.wanted,
+                _ => Hint::default(),
+            };
+            if context.send_ack(psn, (syndrome, hint), self.msn).is_err() {
                 return Ok(Progress::Idle);
             }
             self.pending_ack = None;

@@ -2,8 +2,8 @@
 
 //! The state that the requester and the completer share.
 
-use crate::congestion::{Credits, SendWindow};
-use crate::recovery::GoBackN;
+use crate::congestion::Credits;
+use crate::recovery::{Gap, Retransmitter};
 use crate::units::Psn;
 use crate::wqe::{Status, WqeTable};
 
@@ -23,14 +23,26 @@ pub struct SendStatus {
     pub is_in_rnr_wait: bool,
     /// Whether it is waiting for room to transmit.
     pub is_backing_off: bool,
+    /// Whether it is waiting for room in its shared window.
+    pub is_congested: bool,
 }
 
 #[derive(Default)]
 pub(super) struct SendState {
     pub(super) table: WqeTable,
-    pub(super) window: SendWindow,
     pub(super) credits: Credits,
-    pub(super) recovery: GoBackN,
+    pub(super) recovery: Retransmitter,
+    /// A gap in the responses, and the PSN before which later ones show every request to have been
+    /// carried out.
+    pub(super) gap: Gap,
+    pub(super) executed: Psn,
+    /// The end of what was outstanding when packets were last sent again, until it is acknowledged.
+    pub(super) resent_end: Option<Psn>,
+    /// Whether a second gap is being filled, of several that one overflow has made. The queue may still be
+    /// full, so nothing new is sent.
+    pub(super) is_repairing: bool,
+    /// Whether the responder has put a count in a NAK.
+    pub(super) peer_keeps: bool,
     /// The index of a request that cannot be sent, and why. It fails once those before it have
     /// completed.
     pub(super) failure: Option<(u32, Status)>,

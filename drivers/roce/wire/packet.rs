@@ -5,6 +5,7 @@
 use super::constants::{BTH_LEN, DEFAULT_PKEY, ICRC_LEN};
 use super::header::{Aeth, Flush, Header, ImmOrInv, Syndrome};
 use super::header::{ACK_REQUEST, PAD_SHIFT, SOLICITED, VERSION_MASK};
+use super::hint::Hint;
 use super::opcode::{Opcode, Position, With};
 use super::payload::{Data, StridedPayload};
 use crate::units::{Key, Psn, Qpn};
@@ -43,6 +44,7 @@ pub struct Packet<'a> {
     pub payload: &'a [u8],
     /// The credit code, if it has an AETH that is an ACK.
     pub(crate) credits: Option<u8>,
+    pub(crate) hint: Hint,
     /// If it stands for several packets, this is their number and their payload.
     pub(super) merged: Option<(u32, Data<'a>)>,
 }
@@ -69,7 +71,7 @@ impl<'a> Packet<'a> {
             ..
         } = *opcode;
         let pkey = u16::from_be_bytes(input.take()?);
-        let destination = Qpn::new(input.u32()?);
+        let destination = input.u32()?;
         let sequence = input.u32()?;
         let mut header = Header {
             transport,
@@ -79,7 +81,7 @@ impl<'a> Packet<'a> {
             ack_request: sequence & ACK_REQUEST != 0,
             // The top bit is membership, and a full member accepts either kind.
             foreign_pkey: pkey | 0x8000 != DEFAULT_PKEY,
-            destination,
+            destination: Qpn::new(destination),
             psn: Psn::new(sequence),
             ..Header::default()
         };
@@ -132,8 +134,21 @@ impl<'a> Packet<'a> {
             header,
             payload,
             credits,
+            hint: Hint::from_bits((destination >> 24) as u8),
             merged: None,
         })
+    }
+
+    /// Returns all of a single packet but its payload, for a host that keeps that apart.
+    #[inline]
+    pub fn without_payload(&self) -> Packet<'static> {
+        Packet {
+            header: self.header,
+            payload: &[],
+            credits: self.credits,
+            hint: self.hint,
+            merged: None,
+        }
     }
 
     /// Merges the packets that follow into this one, up to `limit` in all, while they are the next

@@ -4,6 +4,7 @@
 
 use super::constants::{BTH_LEN, ICRC_LEN};
 use super::header::{sequence_word, Header, Reth, MAX_HEADER_LEN};
+use super::hint::Hint;
 use super::opcode::{Kind, Position, Transport};
 use super::packet::Packet;
 use super::payload::Data;
@@ -43,6 +44,8 @@ pub struct PacketRun {
     pub(crate) index: u32,
     /// Whether another packet is about to be sent, so that the run's last need not set AckReq.
     pub(crate) is_followed: bool,
+    /// Only a run of one packet has one, and no run follows it in a batch.
+    pub(crate) hint: Hint,
 }
 
 /// One packet to send: its headers, then `payload` bytes of the source, its pad and its ICRC.
@@ -120,6 +123,7 @@ impl PacketRun {
             source: Source::Nothing,
             index: 0,
             is_followed: false,
+            hint: Hint::default(),
         }
     }
 
@@ -166,7 +170,8 @@ impl PacketRun {
         let opcode = self.header.opcode(position)?;
         let ack_request =
             self.needs_acks() && sets_ack_req(self.header.psn, index, self.stop_index());
-        let bth = (self.header).bth(opcode, index, pad_for(payload), ack_request);
+        let mut bth = (self.header).bth(opcode, index, pad_for(payload), ack_request);
+        bth[4] = self.hint.bits();
         let mut packet = Outgoing {
             headers: [0; MAX_HEADER_LEN],
             headers_len: opcode.header_len.into(),
@@ -180,7 +185,7 @@ impl PacketRun {
     #[inline]
     pub fn middles(&self) -> Option<Middles> {
         let indices = u32::from(self.skipped == 0)..self.packets_before_last();
-        (!indices.is_empty()).then_some(())?;
+        (!indices.is_empty() && self.hint == Hint::default()).then_some(())?;
         let bth = (self.header).bth(self.header.opcode(Position::Middle)?, 0, 0, false);
         Some(Middles {
             indices,
@@ -239,6 +244,7 @@ impl PacketRun {
             },
             payload: &[],
             credits: None,
+            hint: self.hint,
             merged: Some((self.count, Data::Lent(length))),
         }
     }

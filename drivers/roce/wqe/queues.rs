@@ -12,7 +12,7 @@ pub trait Queues {
     fn request(&mut self, index: u32) -> Option<Request>;
 
     /// The transport's own record of the request at `index`, which the host keeps beside it and
-    /// never changes. With no record, PSNs are worked out from lengths and send times are unknown.
+    /// never changes. With no record, PSNs are worked out from lengths.
     #[inline]
     fn wqe_state(&mut self, _index: u32) -> Option<&mut WqeState> {
         None

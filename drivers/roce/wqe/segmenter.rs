@@ -89,6 +89,12 @@ impl PacketRun {
         }
     }
 
+    /// Makes a READ request that has been loaded ask for only `psns` packets, which are not its last.
+    #[inline]
+    pub(crate) fn cut_read(&mut self, psns: u32) {
+        self.header.remote.length = self.mtu.bytes_in(psns);
+    }
+
     /// Makes this the first run of `request`, which is the WQE after the one that the run ends.
     #[inline(always)]
     pub(crate) fn load_next(&mut self, request: &Request, limit: u32) {

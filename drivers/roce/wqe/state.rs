@@ -3,7 +3,7 @@
 //! What the transport records of each request that has begun.
 
 use super::request::{Operation, Request};
-use crate::units::{Instant, Mtu, Psn};
+use crate::units::{Mtu, Psn};
 
 /// What a request waits for once it has been sent.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -23,18 +23,15 @@ pub struct WqeState {
     pub(crate) first_psn: Psn,
     /// How many PSNs the request takes.
     pub(crate) psns: u32,
-    /// When a packet of it was last sent.
-    pub(crate) sent_at: Instant,
     pub(crate) completes_on: CompletesOn,
 }
 
 impl WqeState {
     #[inline]
-    pub(crate) fn new(request: &Request, mtu: Mtu, first_psn: Psn, sent_at: Instant) -> Self {
+    pub(crate) fn new(request: &Request, mtu: Mtu, first_psn: Psn) -> Self {
         Self {
             first_psn,
             psns: request.psns(mtu),
-            sent_at,
             completes_on: match request.operation {
                 Operation::Local => CompletesOn::Nothing,
                 _ if request.expects_reply() => CompletesOn::Reply,

@@ -6,10 +6,11 @@
 //! The rows are [`WqeState`]s, which the host stores beside its WQEs, so the table never allocates.
 //! Index zero is the oldest request that has not completed.
 
+use super::cuts::Cuts;
 use super::queues::Queues;
 use super::request::Request;
 use super::state::{CompletesOn, WqeState};
-use crate::units::{Instant, Mtu, Psn};
+use crate::units::{Mtu, Psn};
 
 /// The place of a packet in the send queue.
 #[derive(Clone, Copy, Default)]
@@ -74,6 +75,10 @@ pub(crate) struct WqeTable {
     next_psn: Psn,
     /// The next packet to send.
     pub(crate) cursor: Cursor,
+    /// The first PSN and the end of those that are taken to have left the network, though they are not
+    /// acknowledged. The cursor passes over them.
+    skip: Option<(Psn, Psn)>,
+    cuts: Cuts,
 }
 
 impl WqeTable {
@@ -89,6 +94,8 @@ impl WqeTable {
                 psn,
                 ..Cursor::default()
             },
+            skip: None,
+            cuts: Cuts::default(),
         }
     }
 
@@ -127,13 +134,73 @@ impl WqeTable {
         self.next_psn.since(self.unacked)
     }
 
+    /// How many unacknowledged PSNs come before `psn`.
+    #[inline]
+    fn offset(&self, psn: Psn) -> u32 {
+        match psn.since(self.unacked) {
+            offset if offset <= self.outstanding() => offset,
+            _ => 0,
+        }
+    }
+
+    /// How many PSNs before the cursor may still be in the network.
+    #[inline]
+    pub(crate) fn in_flight(&self) -> u32 {
+        let ahead = self.cursor.psn.since(self.unacked);
+        let Some((first, end)) = self.skip else {
+            return ahead;
+        };
+        ahead.wrapping_sub((self.offset(end).min(ahead)).saturating_sub(self.offset(first)))
+    }
+
+    /// The PSN from which all must yet be sent, or sent again.
+    #[inline]
+    pub(crate) fn sent_psn(&self) -> Psn {
+        match self.skip {
+            Some((_, end)) if self.offset(end) > self.offset(self.cursor.psn) => end,
+            _ => self.cursor.psn,
+        }
+    }
+
+    /// Whether the cursor has passed over packets that are not yet acknowledged.
+    #[inline]
+    pub(crate) fn has_skipped(&self) -> bool {
+        self.skip.is_some() && self.cursor.psn == self.next_psn
+    }
+
+    /// How many PSNs the cursor may move before it must skip.
+    #[inline]
+    pub(crate) fn until_skip(&self) -> u32 {
+        let to_go = |(first, _)| self.offset(first).checked_sub(self.offset(self.cursor.psn));
+        (self.skip.and_then(to_go).filter(|psns| *psns != 0)).unwrap_or(u32::MAX)
+    }
+
+    /// How many requests before `cursor` the responder may still be answering.
+    #[inline]
+    pub(crate) fn replies_owed(&self, cursor: &Cursor) -> u32 {
+        let is_passed = |cut: &Psn| self.offset(*cut) <= cursor.psn.since(self.unacked);
+        (self.cuts.iter().filter(is_passed))
+            .fold(cursor.replies_owed, |count, _| count.wrapping_add(1))
+    }
+
+    /// How many of the `psns` that a READ has left from `psn` on were asked for in one request.
+    #[inline]
+    pub(crate) fn until_cut(&self, psn: Psn, psns: u32) -> u32 {
+        let next = self.cuts.iter().find(|cut| psn.is_before(*cut));
+        next.map_or(psns, |cut| cut.since(psn).min(psns))
+    }
+
+    pub(crate) fn can_cut(&self) -> bool {
+        !self.cuts.is_full()
+    }
+
     /// Returns the row of the oldest request, if that has begun.
     #[inline]
     pub(crate) fn oldest(&self, queues: &mut impl Queues, mtu: Mtu) -> Option<WqeState> {
         self.has_begun(0).then_some(())?;
         queues.wqe_state(0).copied().or_else(|| {
             let request = queues.request(0)?;
-            Some(WqeState::new(&request, mtu, self.oldest_psn, Instant(0)))
+            Some(WqeState::new(&request, mtu, self.oldest_psn))
         })
     }
 
@@ -146,11 +213,10 @@ impl WqeTable {
         first: &Request,
         mtu: Mtu,
         mut packets: u32,
-        now: Instant,
     ) -> WqeState {
         let mut cursor = self.cursor;
         let first_psn = cursor.psn.plus(cursor.skipped.wrapping_neg());
-        let mut state = WqeState::new(first, mtu, first_psn, now);
+        let mut state = WqeState::new(first, mtu, first_psn);
         let last = loop {
             let index = cursor.index;
             if let Some(row) = queues.wqe_state(index) {
@@ -159,7 +225,7 @@ impl WqeTable {
             let expects_reply = state.completes_on == CompletesOn::Reply;
             packets = packets.saturating_sub(cursor.step(state.psns, expects_reply, packets));
             match (packets != 0).then(|| queues.request(cursor.index)) {
-                Some(Some(next)) => state = WqeState::new(&next, mtu, cursor.psn, now),
+                Some(Some(next)) => state = WqeState::new(&next, mtu, cursor.psn),
                 _ => break index,
             }
         };
@@ -171,16 +237,40 @@ impl WqeTable {
         state
     }
 
+    /// Records that `psns` of the READ at the cursor have been asked for, which are not its last.
+    pub(crate) fn record_part(
+        &mut self,
+        queues: &mut impl Queues,
+        read: &Request,
+        mtu: Mtu,
+        psns: u32,
+    ) {
+        let is_new = self.cursor.psn == self.next_psn;
+        let cursor = &mut self.cursor;
+        if let Some(row) = queues.wqe_state(cursor.index) {
+            *row = WqeState::new(read, mtu, cursor.psn.plus(cursor.skipped.wrapping_neg()));
+        }
+        (cursor.psn, cursor.skipped) = (cursor.psn.plus(psns), cursor.skipped.wrapping_add(psns));
+        self.len = self.len.max(cursor.index.wrapping_add(1));
+        if is_new {
+            self.next_psn = cursor.psn;
+            self.cuts.push(cursor.psn);
+        }
+    }
+
     /// Takes up to `psns` more PSNs of the `oldest` request as acknowledged. If that was all of
     /// them, removes the request and returns true.
     #[inline]
     pub(crate) fn acknowledge(&mut self, oldest: &WqeState, psns: u32) -> bool {
         let left = oldest.psns_from(self.unacked);
         self.unacked = self.unacked.plus(psns.min(left));
+        if !self.cuts.is_empty() {
+            self.cuts.release(self.unacked);
+        }
         if psns < left {
             // What has been acknowledged need not be sent again.
             if self.cursor.index == 0 && self.cursor.skipped < self.unacked.since(self.oldest_psn) {
-                self.rewind();
+                self.move_to_unacked();
             }
             return false;
         }
@@ -191,14 +281,71 @@ impl WqeTable {
             self.cursor.index = index;
             self.cursor.replies_owed = self.cursor.replies_owed.saturating_sub(was_owed.into());
         } else {
-            self.rewind();
+            self.move_to_unacked();
         }
         true
     }
 
-    /// Moves the cursor to the oldest packet that is not acknowledged.
+    /// Has every packet that is not acknowledged sent again.
     #[inline]
     pub(crate) fn rewind(&mut self) {
+        self.skip = None;
+        self.move_to_unacked();
+    }
+
+    /// Has only the `first` PSNs that are not acknowledged sent again, and the `last`.
+    pub(crate) fn resend(&mut self, first: u32, last: u32) {
+        let end = self.offset(self.sent_psn()).saturating_sub(last);
+        self.skip = (first < end).then(|| (self.unacked.plus(first), self.unacked.plus(end)));
+        if first != 0 {
+            self.move_to_unacked();
+        }
+    }
+
+    /// Forgets what is to be skipped once that is acknowledged, or once it is behind the cursor if it
+    /// `may_be_in_flight`.
+    #[inline]
+    pub(crate) fn end_skip(&mut self, may_be_in_flight: bool) {
+        if let Some((_, end)) = self.skip {
+            let limit = if may_be_in_flight {
+                self.offset(self.cursor.psn)
+            } else {
+                0
+            };
+            self.skip = self.skip.filter(|_| self.offset(end) > limit);
+        }
+    }
+
+    /// Moves the cursor over what is to be skipped, if it has come to that.
+    #[inline]
+    pub(crate) fn skip_ahead(&mut self, queues: &mut impl Queues, mtu: Mtu) {
+        if let Some((first, end)) = self.skip {
+            if (self.offset(first)..self.offset(end)).contains(&self.offset(self.cursor.psn)) {
+                self.move_to(queues, mtu, end);
+            }
+        }
+    }
+
+    #[cold]
+    fn move_to(&mut self, queues: &mut impl Queues, mtu: Mtu, end: Psn) {
+        while self.cursor.psn.is_before(end) {
+            let Some(request) = queues.request(self.cursor.index) else {
+                return;
+            };
+            let (psn, total) = (self.cursor.psn, request.psns(mtu));
+            let left = total.saturating_sub(self.cursor.skipped);
+            // A READ can be sent again only from where it was cut.
+            let psns = match request.expects_reply() {
+                true => self.until_cut(psn, left),
+                false => end.since(psn),
+            };
+            self.cursor
+                .step(total, request.expects_reply() && psns == left, psns);
+        }
+    }
+
+    #[inline]
+    fn move_to_unacked(&mut self) {
         self.cursor = Cursor {
             index: 0,
             skipped: self.unacked.since(self.oldest_psn),

@@ -58,6 +58,13 @@ counters! {
     MisuseReports = c"misuse_reports",
     InjectedFaults = c"injected_faults",
     DelayOverflows = c"delay_overflows",
+    CnpSent = c"np_cnp_sent",
+    CnpHandled = c"rp_cnp_handled",
+    WindowCuts = c"window_cuts",
+    Retransmitted = c"retransmitted_pkts",
+    Kept = c"kept_pkts",
+    KeepOverflows = c"keep_overflows",
+    SpreadDoorbells = c"spread_doorbells",
 }
 
 impl Counter {

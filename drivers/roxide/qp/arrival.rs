@@ -4,6 +4,7 @@
 
 use kext::net::Incoming;
 use roce::wire::icrc::Icrc;
+use softrdma::Interface;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Origin {
@@ -30,6 +31,8 @@ pub(super) struct Arrival {
     pub(super) origin: Origin,
     /// The VLAN of the GID that it is for. Only a UD QP needs it.
     pub(super) vlan: Option<u16>,
+    /// Where that GID is, unless the buffer is from this device.
+    pub(super) interface: Option<Interface>,
     /// How many of its packets were handled before it stalled.
     pub(super) handled: u32,
     /// That of the next packet, if the rules have seen it.
@@ -38,11 +41,17 @@ pub(super) struct Arrival {
 
 impl Arrival {
     #[inline]
-    pub(super) fn new(buffer: Incoming, origin: Origin, vlan: Option<u16>) -> Self {
+    pub(super) fn new(
+        buffer: Incoming,
+        origin: Origin,
+        vlan: Option<u16>,
+        interface: Option<Interface>,
+    ) -> Self {
         Self {
             buffer,
             origin,
             vlan,
+            interface,
             handled: 0,
             verdict: None,
         }
@@ -52,7 +61,12 @@ impl Arrival {
     pub(super) fn one_packet(&self, index: u32, origin: Origin, verdict: Verdict) -> Option<Self> {
         Some(Self {
             verdict: Some(verdict),
-            ..Self::new(self.buffer.datagram(index as usize)?, origin, self.vlan)
+            ..Self::new(
+                self.buffer.datagram(index as usize)?,
+                origin,
+                self.vlan,
+                self.interface,
+            )
         })
     }
 

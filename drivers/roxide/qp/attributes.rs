@@ -4,9 +4,11 @@
 
 use super::host::QpHost;
 use super::pair::{Inner, QueuePair};
+use super::peer::Peers;
 use super::tx_path::TxPath;
 use crate::limits::MAX_RD_ATOMIC;
 use crate::mr::Paging;
+use crate::params;
 use crate::port::counters::Counter;
 use crate::system::{now, unshared};
 use crate::wq::ReceiveQueue;
@@ -105,6 +107,13 @@ impl QueuePair {
         let path = change.address_vector.as_ref().map(resolve).transpose()?;
         self.check(new, path.as_ref())?;
         let slots = new.max_dest_rd_atomic.map(reply_slots).transpose()?;
+        let has_window = |path: &&Path| {
+            self.transport == Transport::Rc
+                && !path.is_loopback
+                && params::CONGESTION_CONTROL.is_on()
+        };
+        let join = |path| Peers::join(&self.table.peers, path);
+        let window = path.as_ref().filter(has_window).map(join).transpose()?;
 
         let bh = Bh::disable();
         let mut inner = self.inner.lock(&bh);
@@ -132,6 +141,8 @@ impl QueuePair {
         if let Some(path) = path {
             let peer = inner.engine.attributes().peer;
             inner.resources.tx.set_path(path, self.number, Some(peer));
+            self.leave_window(&mut inner, &bh);
+            inner.resources.window = window;
         }
         match state {
             Some(State::Reset) => self.reset(&mut inner, &bh),
@@ -175,11 +186,19 @@ impl QueuePair {
         }
     }
 
+    fn leave_window(&self, inner: &mut Inner, bh: &Bh) {
+        let mut host = QpHost::new(self, bh, now(), &mut inner.resources);
+        inner.engine.leave_shared_window(&mut host);
+        host.peer.inspect(|next| next.work.queue());
+        inner.resources.window = None;
+    }
+
     /// Forgets all work, all packets and the route.
     pub(super) fn reset(&self, inner: &mut Inner, bh: &Bh) {
         if inner.resources.testing.is_some() {
             QpHost::new(self, bh, now(), &mut inner.resources).close_gate(&inner.engine);
         }
+        self.leave_window(inner, bh);
         inner.engine.set_state(State::Reset);
         self.publish(&mut inner.resources, State::Reset);
         inner.stalled = None;
@@ -192,9 +211,10 @@ impl QueuePair {
             ring.discard();
         }
         resources.receive.clear();
+        self.release_helper(resources);
         resources.tx = TxPath::default();
         resources.paging = Paging::default();
-        resources.overflowed = false;
+        (resources.kept, resources.overflowed) = (None, false);
         (resources.testing, resources.log) = (None, None);
     }
 

@@ -15,24 +15,24 @@ const MAX_BUFFERS: usize = 512;
 
 /// The buffers that all of a device's backlogs hold, since each can keep 64 KiB that no cgroup is
 /// charged for. An empty backlog takes a buffer regardless, so that no QP can stop another.
-const MAX_DEVICE_BUFFERS: usize = 1024;
+pub(super) const MAX_DEVICE_BUFFERS: usize = 1024;
 
 /// Every QP that has a backlog writes this, so it has a cache line to itself.
 #[repr(align(64))]
 struct Count(Atomic<usize>);
 
-/// How many buffers the backlogs of one device hold.
-pub(super) struct BacklogQuota(Arc<Count>);
+/// How many buffers of one kind the QPs of a device hold, and the most that they may.
+pub(super) struct BacklogQuota(Arc<Count>, usize);
 
 impl BacklogQuota {
-    pub(super) fn new() -> Result<Self> {
-        Ok(Self(Arc::new(Count(Atomic::new(0)), GFP_KERNEL)?))
+    pub(super) fn new(limit: usize) -> Result<Self> {
+        Ok(Self(Arc::new(Count(Atomic::new(0)), GFP_KERNEL)?, limit))
     }
 
     /// Counts one more buffer, if there is room for it or it `is_first` in its queue.
     pub(super) fn charge(&self, is_first: bool) -> Option<Charge> {
         let (waiting, charge) = (self.0 .0.fetch_add(1, Relaxed), Charge(self.0.clone()));
-        (is_first || waiting < MAX_DEVICE_BUFFERS).then_some(charge)
+        (is_first || waiting < self.1).then_some(charge)
     }
 }
 

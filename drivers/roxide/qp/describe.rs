@@ -17,6 +17,7 @@ impl Inner {
             _ if resources.paging.wanted.is_some() => c"page",
             _ if status.is_in_rnr_wait => c"peer_receive",
             _ if status.is_backing_off => c"transmit_queue",
+            _ if status.is_congested => c"congestion_window",
             Some(oldest) if is_unanswered && oldest.request.expects_reply() => c"response",
             _ if is_unanswered => c"ack",
             _ if resources.sends.len() == 0 => c"nothing",
@@ -50,6 +51,18 @@ impl QueuePair {
             (c"rnr_retries_left", status.rnr_retries_left.into()),
         ] {
             attrs.put(name, value.into())?;
+        }
+        if let Some(window) = &resources.window {
+            let figures = window.with(&bh, |shared, _| {
+                [
+                    (c"cwnd", shared.packets().into()),
+                    (c"in_flight", shared.in_flight().into()),
+                    (c"rtt_us", shared.rtt_ns() / 1000),
+                ]
+            });
+            for (name, value) in figures {
+                attrs.put(name, value)?;
+            }
         }
         if !matches!(engine.state(), State::SendError | State::Error) {
             return attrs.put_str(c"waits_for", inner.waits_for());

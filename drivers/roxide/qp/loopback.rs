@@ -99,7 +99,7 @@ impl<'a> QpHost<'a, '_> {
     }
 
     /// Only one QP can run next, so any other is left to its worker.
-    fn run_next(&mut self, peer: &'a QueuePair) {
+    pub(super) fn run_next(&mut self, peer: &'a QueuePair) {
         if !core::ptr::eq(*self.peer.get_or_insert(peer), peer) {
             peer.work.queue();
         }

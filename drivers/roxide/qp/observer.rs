@@ -6,7 +6,7 @@ use super::host::QpHost;
 use super::log::Topic;
 use crate::port::counters::Counter;
 use ibcore::types;
-use roce::host::{Diagnosis, Trigger};
+use roce::host::{Diagnosis, Role, Tally, Trigger, Wire};
 use roce::{Event, Observer, Stat, State};
 use softrdma::trace;
 
@@ -46,6 +46,15 @@ impl Observer for QpHost<'_, '_> {
         }
     }
 
+    fn tally(&mut self, tally: Tally, count: u32) {
+        let counter = match tally {
+            Tally::Retransmitted => Counter::Retransmitted,
+            Tally::WindowCuts => Counter::WindowCuts,
+            _ => return,
+        };
+        self.qp.port().count(counter, count.into());
+    }
+
     #[cold]
     fn diagnose(&mut self, diagnosis: Diagnosis) {
         use Diagnosis::*;
@@ -72,10 +81,12 @@ impl Observer for QpHost<'_, '_> {
                 expected,
                 is_first,
             } => {
-                self.trace_drop(match found.is_before(expected) {
-                    true => Counter::DuplicateRequest.name(),
-                    false => Counter::OutOfSequence.name(),
-                });
+                let is_kept = self.kept(Role::Responder, 0).is_some();
+                if found.is_before(expected) {
+                    self.trace_drop(Counter::DuplicateRequest.name());
+                } else if !is_kept {
+                    self.trace_drop(Counter::OutOfSequence.name());
+                }
                 // A sound connection recovers from later gaps by itself.
                 if !is_first {
                     return;

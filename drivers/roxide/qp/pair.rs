@@ -4,7 +4,10 @@
 
 use super::arrival::Arrival;
 use super::backlog::{BacklogQuota, RxBacklog};
+use super::kept::Kept;
 use super::log::QpLog;
+use super::peer::{Membership, Peers};
+use super::spread::Spreader;
 use super::test_state::Testing;
 use super::tx_path::TxPath;
 use crate::abi::ring::QP_STATE;
@@ -42,9 +45,12 @@ pub(crate) struct QpTable {
     pub(super) port: Arc<Port>,
     pub(super) keys: Arc<Keys>,
     pub(crate) destinations: Arc<Table<Destination>>,
+    pub(super) spreader: Option<Spreader>,
+    pub(super) peers: Arc<Peers>,
     pub(super) backlog_quota: BacklogQuota,
-    /// The same for the packets that rules have delayed.
+    /// The same for the packets that rules have delayed, and for those that have come out of order.
     pub(super) delay_quota: BacklogQuota,
+    pub(super) keep_quota: BacklogQuota,
 }
 
 pub(super) const NEVER: Instant = Instant(u64::MAX);
@@ -62,6 +68,8 @@ pub(super) struct Resources {
     pub(super) receives: Receives,
     pub(super) receive: Receive,
     pub(super) tx: TxPath,
+    pub(super) window: Option<Membership>,
+    pub(super) kept: Option<KBox<Kept>>,
     pub(super) paging: Paging,
     pub(super) coalescer: Coalescer,
     /// Whether the latest request to finish left no completion.
@@ -83,7 +91,7 @@ impl Resources {
 
 pub(super) struct Inner {
     pub(super) engine: Engine,
-    pub(super) resources: Resources,
+    pub(super) resources: KBox<Resources>,
     /// An arrival that waits for a page, ahead of those in the backlog.
     pub(super) stalled: Option<KBox<Arrival>>,
     /// When the timer will fire, or [`NEVER`]. It is left to fire early when the deadline moves later.
@@ -94,7 +102,7 @@ pub(super) struct Inner {
     pub(super) flush_polls: Option<u8>,
 }
 
-/// The part of a QP that packets reach. It just fits in 1 KiB: `make bench FILTER=memory` shows if not.
+/// The part of a QP that packets reach. It fits in 1 KiB and its resources in half that: `make bench FILTER=memory` shows if not.
 #[pin_data]
 pub(crate) struct QueuePair {
     #[pin]

@@ -13,13 +13,15 @@ use roce::wire::{is_cnp, Packet, Position, Transport, GRH_LEN};
 use roce::Stalled;
 use softrdma::trace;
 
+/// The kept packets that are delivered at once.
+const KEPT_BUDGET: usize = 128;
+
 impl Arrival {
     /// Says why a packet is dropped.
     #[cold]
     fn reject(&self, host: &mut QpHost<'_, '_>, bytes: &[u8], is_intact: bool) {
         let (source, destination) = (self.buffer.source(), self.buffer.destination());
         match Packet::parse(bytes) {
-            Err(_) if is_cnp(bytes) && is_intact => host.qp.port().count(Counter::CnpIgnored, 1),
             Err(why) if !is_cnp(bytes) => host.drop_packet(
                 Counter::Malformed,
                 Topic::Malformed,
@@ -58,12 +60,13 @@ impl Arrival {
         Some(verdict)
     }
 
-    /// Handles its packets. If one stalls, deliver it again later.
+    /// Handles its packets, and returns whether they were all from the middle of a message. If one
+    /// stalls, deliver it again later.
     pub(super) fn deliver(
         &mut self,
         engine: &mut Engine,
         host: &mut QpHost<'_, '_>,
-    ) -> Result<(), Stalled> {
+    ) -> Result<bool, Stalled> {
         let (qp, port, buffer) = (host.qp, host.qp.port(), &self.buffer);
         let (is_from_peer, expected) = match qp.transport {
             Transport::Ud if buffer.destination().is_multicast() => (true, roce::Qpn::MULTICAST),
@@ -83,8 +86,8 @@ impl Arrival {
         if let Some(event) = trace::packet_in().filter(|_| self.verdict.is_none()) {
             qp.trace_in(event, payload, segment);
         }
-        let is_tested = host.resources.testing.is_some();
-        let mut next = self.handled;
+        let (is_tested, is_congested) = (host.resources.testing.is_some(), buffer.is_congested());
+        let (mut next, mut middles) = (self.handled, 0);
         while let Some(rest @ [_, ..]) = payload.get(segment.wrapping_mul(next as usize)..) {
             let (index, bytes) = (next, rest.get(..segment).unwrap_or(rest));
             let intact = all_intact.checked_shr(index).unwrap_or(0);
@@ -95,6 +98,10 @@ impl Arrival {
                     if intact & 1 != 0 && is_from_peer && packet.header.destination == expected =>
                 {
                     packet
+                }
+                Err(_) if intact & 1 != 0 && is_cnp(bytes) => {
+                    host.receive_cnp(engine, bytes, is_from_peer);
+                    continue;
                 }
                 _ => {
                     self.reject(host, bytes, intact & 1 != 0);
@@ -108,9 +115,12 @@ impl Arrival {
                 host.verdict = verdict;
             } else if packet.header.position == Position::Middle && engine.is_next(packet) {
                 packet.extend(rest, segment, intact.trailing_ones());
-                next = index.wrapping_add(packet.psns());
+                (next, middles) = (index.wrapping_add(packet.psns()), packet.psns());
             }
             let is_marked = host.verdict.is_marked;
+            if is_marked || is_congested {
+                host.answer_mark(engine, self, &packet.header);
+            }
             if engine.receive(host, host.now, packet, || grh(buffer.headers(), is_marked))
                 == Err(Stalled)
             {
@@ -126,11 +136,41 @@ impl Arrival {
         if self.origin != Origin::Delayed {
             port.count(Counter::ReceivedPackets, next.into());
             port.count(Counter::ReceivedBytes, payload.len() as u64);
-            if buffer.is_congested() {
+            if is_congested {
                 port.count(Counter::EcnMarked, next.into());
             }
         }
-        Ok(())
+        Ok(middles == next)
+    }
+}
+
+impl QpHost<'_, '_> {
+    /// Gives the transport the kept packets that are now in order. Returns whether the budget ran out.
+    #[cold]
+    pub(super) fn deliver_kept(&mut self, engine: &mut Engine) -> bool {
+        for _ in 0..KEPT_BUDGET {
+            let role = engine
+                .next_kept(self)
+                .filter(|_| self.resources.paging.wanted.is_none());
+            let first =
+                role.and_then(|role| Some((role, self.resources.kept.as_mut()?.take_first(role)?)));
+            let Some((role, mut kept)) = first else {
+                self.resources.kept.take_if(|kept| kept.is_empty());
+                return false;
+            };
+            let packet = kept.packet();
+            if self.resources.testing.is_some() && !kept.is_repeat {
+                self.inspect(engine, &packet.header);
+            }
+            if engine.receive(self, self.now, &packet, || [0; GRH_LEN]) == Err(Stalled) {
+                kept.is_repeat = true;
+                if let Some(all) = &mut self.resources.kept {
+                    all.put_back(role, kept);
+                }
+                return false;
+            }
+        }
+        true
     }
 }
 

@@ -9,7 +9,7 @@
 use super::arrival::{Arrival, Origin};
 use super::host::QpHost;
 use super::log::Topic;
-use super::pair::{Engine, Inner, QueuePair, NEVER};
+use super::pair::{Engine, Inner, QueuePair, Resources, NEVER};
 use crate::limits::MAX_WR;
 use crate::mr::Paging;
 use crate::params;
@@ -23,6 +23,7 @@ use kext::net::{Incoming, NetDev};
 use kext::sync::{Bh, Local, OnTimer, OnWork, Softirq, Timer, Work};
 use roce::wire::Transport;
 use roce::{Instant, Progress, State};
+use softrdma::Interface;
 
 /// The packets that a QP may send in one pass, as requests and again as responses.
 const SEND_BUDGET: u32 = 128;
@@ -60,11 +61,21 @@ impl QueuePair {
 
     /// Handles a buffer from the network that is for an address of `netdev`.
     #[inline]
-    pub(crate) fn receive_from(&self, buffer: Incoming, netdev: &NetDev, bh: &Bh) {
+    pub(crate) fn receive_from(
+        &self,
+        buffer: Incoming,
+        (netdev, interface): (&NetDev, Interface),
+        bh: &Bh,
+    ) {
         let vlan = (self.transport == Transport::Ud).then(|| netdev.vlan_id());
         self.drive(
             bh,
-            Some(Arrival::new(buffer, Origin::Network, vlan.flatten())),
+            Some(Arrival::new(
+                buffer,
+                Origin::Network,
+                vlan.flatten(),
+                Some(interface),
+            )),
         );
     }
 
@@ -135,16 +146,46 @@ impl QueuePair {
             alarm,
             ..
         } = &mut *guard;
+        let resources = &mut **resources;
         let is_ahead =
             || resources.finished_unseen || engine.is_sending() || !self.send_cq.is_empty();
         let returned = Instant(self.returned.load(Relaxed));
         if resources.coalescer.ring(now, returned, is_ahead) {
             return self.set_alarm(alarm, resources.coalescer.deadline());
         }
+        let spreader = (self.table.spreader.as_ref())
+            .filter(|_| params::SPREAD.is_on())
+            .map(|spreader| (spreader, bh.cpu()));
+        if let Some((spreader, cpu)) = spreader {
+            // A QP with requests under way has its CPU already.
+            let tx_cpu = &mut resources.tx.cpu;
+            let choose = || Some(spreader.choose(cpu, self.number, now, is_ahead)? as u16);
+            if let Some(helper) = (!tx_cpu.is_bound())
+                .then(|| tx_cpu.helper.or_else(choose))
+                .flatten()
+            {
+                tx_cpu.helper = Some(helper);
+                self.port().count(Counter::SpreadDoorbells, 1);
+                return self.tx_work.queue_on(helper.into());
+            }
+        }
         self.drive_locked(guard, &bh, now);
         // What that has sent to this machine is received here, and is part of its cost.
         drop(bh);
-        self.returned.store(system::now().0, Relaxed);
+        let returned = system::now();
+        self.returned.store(returned.0, Relaxed);
+        if let Some((spreader, cpu)) = spreader {
+            spreader.on_sent(cpu, now, returned);
+        }
+    }
+
+    /// Lets the CPU that a doorbell was handed to, if any, be handed another.
+    #[inline]
+    pub(super) fn release_helper(&self, resources: &mut Resources) {
+        if let (Some(cpu), Some(spreader)) = (resources.tx.cpu.helper.take(), &self.table.spreader)
+        {
+            spreader.release(cpu.into());
+        }
     }
 
     /// Runs the QP, and then any QP of this device that it has sent to.
@@ -186,11 +227,10 @@ impl QueuePair {
                 return;
             }
             engine.set_state(State::Error);
-            if self.send(
-                engine,
-                &mut QpHost::new(self, &bh, system::now(), resources),
-            ) == Progress::Idle
-            {
+            let mut host = QpHost::new(self, &bh, system::now(), resources);
+            let progress = self.send(engine, &mut host);
+            host.peer.inspect(|next| next.work.queue());
+            if progress == Progress::Idle {
                 return;
             }
         }
@@ -213,32 +253,45 @@ impl QueuePair {
         if self.transport == Transport::Ud {
             engine.attributes_mut().mtu = self.port().mtu();
         }
-        resources.coalescer.release(now);
         let mut host = QpHost::new(self, bh, now, resources);
         if host.resources.testing.is_some() || self.owner.is_tested() {
             host.follow_scopes();
             host.release_delayed();
         }
-        if arrival.is_some() || stalled.is_some() || self.backlog.is_pending() {
-            self.receive(engine, &mut host, stalled, arrival);
+        let is_due = stalled.is_some() || self.backlog.is_pending();
+        if is_due || arrival.is_some() {
+            let is_mid_message = self.receive(engine, &mut host, stalled, arrival);
+            // With no offload, most packets end here.
+            if is_mid_message && !is_due && engine.owes_nothing() && host.resources.kept.is_none() {
+                return host.peer;
+            }
         }
+        host.resources.coalescer.release(now);
+        if host.resources.kept.is_some() && stalled.is_none() && host.deliver_kept(engine) {
+            self.work.queue();
+        }
+        host.moment = Default::default();
         if !engine.is_sending() {
             host.resources.tx.cpu.unbind();
         }
         let progress = self.send(engine, &mut host);
+        if host.resources.tx.cpu.helper.is_some() && !engine.is_sending() {
+            self.release_helper(host.resources);
+        }
         let peer = host.peer;
         self.schedule(inner, bh, now, progress, peer);
         peer
     }
 
-    /// Gives the transport what has arrived, oldest first.
+    /// Gives the transport what has arrived, oldest first. Returns whether that was all from the middle
+    /// of a message.
     fn receive(
         &self,
         engine: &mut Engine,
         host: &mut QpHost<'_, '_>,
         stalled: &mut Option<KBox<Arrival>>,
         arrival: &mut Option<Arrival>,
-    ) {
+    ) -> bool {
         let bh = host.bh;
         if let Some(late) = arrival.take_if(|_| stalled.is_some() || self.backlog.is_pending()) {
             if !self.backlog.post(late, &self.table.backlog_quota, bh) {
@@ -246,17 +299,20 @@ impl QueuePair {
             }
         }
         if stalled.is_some() && host.resources.paging.wanted.is_some() {
-            return;
+            return false;
         }
         if let Some(oldest) = stalled.take() {
             *arrival = Some(KBox::into_inner(oldest));
         }
+        let mut is_mid_message = true;
         for _ in 0..BACKLOG_BUDGET {
             if arrival.is_none() && self.backlog.is_pending() {
                 *arrival = self.backlog.take(bh);
             }
-            let Some(next) = arrival else { break };
-            if next.deliver(engine, host).is_err() {
+            let Some(next) = arrival else {
+                return is_mid_message;
+            };
+            let Ok(is_middle) = next.deliver(engine, host) else {
                 *stalled = arrival
                     .take()
                     .and_then(|rest| KBox::new(rest, GFP_ATOMIC).ok());
@@ -264,10 +320,11 @@ impl QueuePair {
                     host.drop_for_room();
                 }
                 break;
-            }
+            };
+            is_mid_message &= is_middle;
             *arrival = None;
         }
-        host.moment = Default::default();
+        false
     }
 
     /// Lets the transport send or flush, and follows any change of its state.
@@ -303,8 +360,10 @@ impl QueuePair {
         if let Some(answered) = &self.answered {
             answered.store(inner.resources.sends.answered().unwrap_or(0), Relaxed);
         }
-        let starved = inner.resources.sends.starved.then(|| now.plus(STARVED_NS));
-        self.set_alarm(&mut inner.alarm, inner.engine.deadline().or(starved));
+        self.set_alarm(&mut inner.alarm, inner.engine.deadline());
+        if inner.resources.sends.starved {
+            self.set_alarm(&mut inner.alarm, Some(now.plus(STARVED_NS)));
+        }
         if let Some(testing) = &inner.resources.testing {
             self.set_alarm(&mut inner.alarm, testing.deadline(now));
         }
@@ -357,15 +416,16 @@ impl OnTimer for QueuePair {
             inner.engine.deadline(),
         );
         let is_due = |deadline: Option<Instant>| deadline.is_some_and(|deadline| deadline <= now);
-        if is_due(held) {
+        let is_retry_due = is_due(inner.engine.retry_deadline());
+        if is_due(held) || (is_due(timeout) && !is_retry_due) {
             self.drive_locked(inner, bh, now);
         } else if inner.resources.testing.is_some()
-            && !is_due(timeout)
+            && !is_retry_due
             && inner.engine.state() != State::Error
         {
             // The timer is for something that strict mode or a rule has delayed, or has fired early.
             self.drive_locked(inner, bh, now);
-        } else if is_due(timeout) || inner.resources.sends.starved {
+        } else if is_retry_due || inner.resources.sends.starved {
             // Timers that expire together run with no break, and a retry can repeat for ever.
             self.work.queue();
         } else if let (State::Error, Some(polls)) = (inner.engine.state(), inner.flush_polls) {

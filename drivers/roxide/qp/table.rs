@@ -2,8 +2,11 @@
 
 //! Numbers QPs, and finds them.
 
-use super::backlog::BacklogQuota;
+use super::backlog::{BacklogQuota, MAX_DEVICE_BUFFERS};
+use super::kept::MAX_DEVICE_PACKETS;
 use super::pair::{AllQps, QpTable, QueuePair};
+use super::peer::Peers;
+use super::spread::Spreader;
 use crate::mr::Keys;
 use crate::port::Port;
 use crate::quota::{Charge, Quota};
@@ -40,8 +43,11 @@ impl QpTable {
             port,
             keys,
             destinations: Arc::pin_init(Table::new(), GFP_KERNEL)?,
-            backlog_quota: BacklogQuota::new()?,
-            delay_quota: BacklogQuota::new()?,
+            spreader: Spreader::new()?,
+            peers: Peers::new()?,
+            backlog_quota: BacklogQuota::new(MAX_DEVICE_BUFFERS)?,
+            delay_quota: BacklogQuota::new(MAX_DEVICE_BUFFERS)?,
+            keep_quota: BacklogQuota::new(MAX_DEVICE_PACKETS)?,
         };
         Ok(Arc::new(table, GFP_KERNEL)?)
     }

@@ -6,18 +6,20 @@
 use super::arrival::{Arrival, Origin};
 use super::framer::Framer;
 use super::host::QpHost;
+use super::kept::NotKept;
 use super::log::Topic;
 use crate::params;
 use crate::port::counters::Counter;
 use crate::scope::Mode;
 use crate::wq::Detail;
+use core::ops::Range;
 use kernel::prelude::*;
 use kext::compat::ENOBUFS;
 use kext::net::Outgoing;
-use roce::host::{GsoBatch, GsoLimits, Pushed, Wire};
+use roce::host::{GsoBatch, GsoLimits, Pushed, Role, SharedWindow, Waiters, Wire};
 use roce::wire::icrc::Icrc;
-use roce::wire::{PacketRun, Source, Transport};
-use roce::{Fault, TxError};
+use roce::wire::{Header, Packet, PacketRun, Source, Transport};
+use roce::{Fault, Qpn, TxError};
 use softrdma::{trace, Path};
 
 /// Not every NIC can segment more packets than this.
@@ -101,6 +103,49 @@ impl QpHost<'_, '_> {
         .map_err(TxError::Fault)
     }
 
+    /// Traces a buffer of packets that are `segment` bytes long, and says whether it may be sent.
+    #[inline(always)]
+    pub(super) fn may_leave(&mut self, path: &Path, buffer: &Outgoing<'_>, segment: usize) -> bool {
+        if let Some(event) = trace::packet_out() {
+            self.qp.trace_out(event, buffer.payload(), segment);
+        }
+        self.resources.testing.is_none() || self.pass_tested(path, buffer)
+    }
+
+    #[inline(always)]
+    pub(super) fn count_sent(&self, packets: u32, bytes: usize) {
+        self.qp.port().count(Counter::SentPackets, packets.into());
+        self.qp.port().count(Counter::SentBytes, bytes as u64);
+    }
+
+    /// Gives such a buffer to the stack. One that waiting would not help is lost.
+    #[inline(always)]
+    pub(super) fn send_by_route(
+        &mut self,
+        path: &Path,
+        buffer: Outgoing<'_>,
+        segment: usize,
+        packets: u32,
+    ) -> Result<(), TxError> {
+        let (may_leave, bytes) = (
+            self.may_leave(path, &buffer, segment),
+            buffer.payload().len(),
+        );
+        let tx = &mut self.resources.tx;
+        tx.next_id = tx.next_id.wrapping_add(packets as u16);
+        if may_leave {
+            match (tx.route).send((&self.qp.port().link, path), self.bh, buffer, segment) {
+                Ok(()) => self.count_sent(packets, bytes),
+                Err(ENOBUFS | ENOMEM) => {
+                    self.trace_drop("transmit_queue_full");
+                    return Err(TxError::Busy);
+                }
+                Err(error) => self.explain_loss(path, error),
+            }
+        }
+        Ok(())
+    }
+
     /// Says whether a tested QP may send `buffer`. In strict mode, one that stays on this device is shown
     /// to the captures on its netdev.
     #[cold]
@@ -151,6 +196,12 @@ impl Wire for QpHost<'_, '_> {
 
     fn flush(&mut self, batch: &GsoBatch) -> Result<u32, TxError> {
         let path = self.resources.tx.path.ok_or(NO_PATH)?;
+        if batch.packets() > 1 && !self.is_loopback {
+            let route = &mut self.resources.tx.route;
+            if !route.can_segment((&self.qp.port().link, &path), self.bh) {
+                return self.send_singly(&path, batch);
+            }
+        }
         let (mut batch, mut smaller) = (batch, None);
         let buffer = loop {
             match self.frame(&path, batch) {
@@ -163,43 +214,69 @@ impl Wire for QpHost<'_, '_> {
             }
         };
 
-        let (port, packets) = (self.qp.port(), batch.packets());
-        if let Some(event) = trace::packet_out() {
-            self.qp.trace_out(event, buffer.payload(), batch.segment());
-        }
-        if self.resources.testing.is_some() && !self.pass_tested(&path, &buffer) {
-            return Ok(packets);
-        }
-        if self.is_loopback {
+        if !self.is_loopback {
+            self.send_by_route(&path, buffer, batch.segment(), batch.packets())?;
+        } else if self.may_leave(&path, &buffer, batch.segment()) {
             let to = batch.first().ok_or(NO_PATH)?.header().destination;
+            let buffer = buffer.loop_back(batch.segment());
             self.post_to_backlog(
                 to,
-                Arrival::new(
-                    buffer.loop_back(batch.segment()),
-                    Origin::Loopback,
-                    path.loopback_vlan(),
-                ),
+                Arrival::new(buffer, Origin::Loopback, path.loopback_vlan(), None),
             )?;
-        } else {
-            let tx = &mut self.resources.tx;
-            tx.next_id = tx.next_id.wrapping_add(packets as u16);
-            match tx
-                .route
-                .send((&port.link, &path), self.bh, buffer, batch.segment())
-            {
-                Ok(()) => {}
-                Err(ENOBUFS | ENOMEM) => {
-                    self.trace_drop("transmit_queue_full");
-                    return Err(TxError::Busy);
-                }
-                Err(error) => {
-                    self.explain_loss(&path, error);
-                    return Ok(packets);
-                }
-            }
+            self.count_sent(batch.packets(), batch.bytes());
         }
-        port.count(Counter::SentPackets, packets.into());
-        port.count(Counter::SentBytes, batch.bytes() as u64);
-        Ok(packets)
+        Ok(batch.packets())
+    }
+
+    #[inline]
+    fn shares_window(&self) -> bool {
+        self.resources.window.is_some()
+    }
+
+    #[inline]
+    fn with_shared_window<T>(
+        &mut self,
+        work: impl FnOnce(&mut SharedWindow, &mut dyn Waiters) -> T,
+    ) -> Option<T> {
+        Some(self.resources.window.as_ref()?.with(self.bh, work))
+    }
+
+    /// A QP that is not found is being destroyed, and hands its turn on as it leaves.
+    fn wake(&mut self, qp: Qpn) {
+        if let Some(qp) = self.qp.table.get(qp, self.bh) {
+            self.run_next(qp);
+        }
+    }
+
+    #[cold]
+    fn keep(&mut self, role: Role, packet: &Packet<'_>) -> bool {
+        let kept = &mut self.resources.kept;
+        if kept.is_none() {
+            *kept = KBox::new(Default::default(), GFP_ATOMIC | __GFP_NOWARN).ok();
+        }
+        let quota = &self.qp.table.keep_quota;
+        let added =
+            (kept.as_mut()).map_or(Err(NotKept::NoRoom), |kept| kept.add(role, packet, quota));
+        match added {
+            Ok(()) => self.qp.port().count(Counter::Kept, 1),
+            Err(NotKept::Duplicate) => self.trace_drop(Counter::DuplicateRequest.name()),
+            Err(NotKept::NoRoom) => self.drop_packet(
+                Counter::KeepOverflows,
+                Topic::NoRoom,
+                fmt!("dropped a packet that came out of order, since too many are kept: it will be sent again"),
+            ),
+        }
+        added.is_ok()
+    }
+
+    #[inline]
+    fn kept(&self, role: Role, index: u32) -> Option<&Header> {
+        self.resources.kept.as_ref()?.header(role, index as usize)
+    }
+
+    fn forget_kept(&mut self, role: Role, indices: Range<u32>) {
+        if let Some(kept) = &mut self.resources.kept {
+            kept.forget(role, indices);
+        }
     }
 }

@@ -10,7 +10,7 @@
 use roce::wire::{Header, Transport};
 use roce::TxError;
 
-/// No kernel has more CPUs, and a QP has no bytes to spare.
+/// No kernel has more CPUs.
 type Cpu = u16;
 
 /// The CPUs that a QP's packets must leave from.
@@ -22,6 +22,8 @@ pub(super) struct TxCpu {
     is_deferred: bool,
     /// The CPU on which the worker has been queued to send more.
     worker: Option<Cpu>,
+    /// The CPU that a doorbell has been handed to, until the QP has nothing more to send.
+    pub(super) helper: Option<Cpu>,
 }
 
 impl TxCpu {
@@ -36,6 +38,10 @@ impl TxCpu {
             !self.is_deferred
         };
         is_admitted.then_some(()).ok_or(TxError::Deferred)
+    }
+
+    pub(super) fn is_bound(&self) -> bool {
+        self.requests.is_some()
     }
 
     /// Lets the next request leave from any CPU.

@@ -69,6 +69,8 @@ impl Resources {
             receives,
             receive: Receive::new(max_sge, current)?,
             tx: TxPath::default(),
+            window: None,
+            kept: None,
             paging: Paging::default(),
             coalescer,
             finished_unseen: false,
@@ -117,7 +119,7 @@ impl Qp {
         if flags & !QP_MEMORY_DOORBELL != 0 || reserved != 0 {
             return Err(EOPNOTSUPP);
         }
-        let mut resources = Resources::new(init)?;
+        let mut resources = KBox::new(Resources::new(init)?, GFP_KERNEL_ACCOUNT)?;
         let is_watched = flags & QP_MEMORY_DOORBELL != 0;
         let to_watch = (user.zip(resources.sends.ring()))
             .filter(|_| is_watched)

@@ -33,7 +33,8 @@ pub(crate) fn forge(choices: &mut Choices, transport: Transport, target: &Endpoi
         0xff,
         0xff,
     ];
-    bytes.extend(target.number.get().to_be_bytes());
+    let hint = choices.pick(&[0, 0, 1, 2, 63]) << 24;
+    bytes.extend((hint | target.number.get()).to_be_bytes());
     let ack_request = u32::from(choices.byte() & 1) << 31;
     bytes.extend((ack_request | latest.plus(step as u32).get()).to_be_bytes());
     for extension in extensions {

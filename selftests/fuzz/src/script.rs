@@ -12,7 +12,7 @@ use roce::wire::{ImmOrInv, Transport};
 use roce::{Access, Instant, Mtu, Operation, Psn, Reply, State, Status, MAX_MESSAGE};
 use sim::model::{successes, Model};
 use sim::work::*;
-use sim::{Impairments, Pair, A, B, KEY, MEMORY, QKEY};
+use sim::{Impairments, Pair, Shared, A, B, KEY, MEMORY, QKEY};
 
 /// A script is cut short after this many packets or requests, to keep each run quick.
 const ENOUGH: usize = 1500;
@@ -72,6 +72,7 @@ impl Script<'_> {
         );
         let max_merged = choices.pick(&[64, 1, 2]);
         let shared_receives = choices.pick(&[false, true]);
+        let (kept_limit, has_window) = (choices.pick(&[4096, 0, 2]), choices.pick(&[true, false]));
         let state = choices.seldom(State::ReadyToSend, &[State::Init, State::ReadyToReceive]);
         for side in [A, B] {
             let end = &mut self.pair[side];
@@ -83,7 +84,8 @@ impl Script<'_> {
             (end.budget, end.rx_budget, end.max_merged) = (budget, rx_budget, max_merged);
             (end.host.depth, end.host.nic.limits.packets) = (depth, packets);
             (end.host.nic.low_memory, end.host.nic.loopback) = (low_memory, loopback);
-            end.host.shared_receives = shared_receives;
+            (end.host.shared_receives, end.host.kept_limit) = (shared_receives, kept_limit);
+            end.host.shared = has_window.then(Shared::default);
         }
         self.pair[B].set_state(state);
     }
@@ -214,6 +216,8 @@ impl Script<'_> {
         if is_mangled {
             mangle(&mut self.choices, &mut bytes);
         }
+        let (now, is_marked) = (self.pair.now, self.choices.below(4) == 3);
+        self.pair[to].notice(now, &bytes, is_marked);
         self.pair[to].deliver(bytes);
     }
 
@@ -300,6 +304,7 @@ impl Script<'_> {
                 !is_flushed || end.host.pending_receives() == 0,
                 "a receive is stuck"
             );
+            end.assert_at_rest();
         }
     }
 }

@@ -5,7 +5,7 @@ import struct
 import sys
 from collections.abc import Callable
 
-from bed import Bed, equal
+from bed import Bed, equal, skip_on_rxe
 from capture import ACKNOWLEDGE, READ_REQUEST
 from endpoint import BUFFER, MTU, PSN, QKEY
 from pyverbs import enums
@@ -118,13 +118,28 @@ def test_wrong_qkey_is_dropped_and_counted(bed: Bed) -> None:
         script.expect_delivery(b"the good one", at=40)
 
 
-def test_a_gap_draws_one_nak_until_it_is_filled(bed: Bed) -> None:
+def test_a_gap_draws_one_nak_and_what_came_early_is_kept(bed: Bed) -> None:
+    skip_on_rxe("rxe keeps no packet")
     script = Script(bed)
-    for psn in (PSN, PSN + 1):
-        for ahead in (2, 3, 4):
-            script.send(SEND_ONLY, b"early", psn=psn + ahead)
-        script.expect_nak(psn, NAK_SEQUENCE)
-        script.converse(b"in order %d" % psn, psn)
+    for _ in range(4):
+        script.live.post_recv()
+    # Scapy is slow, and the packets are kept for only two seconds.
+    early, missing = (
+        [
+            script.frame(script.packet(SEND_ONLY, bytes(n + 1), psn=PSN + n, resv6=2))
+            for n in psns
+        ]
+        for psns in ((2, 3), (0, 1))
+    )
+    for frame in early:
+        script.inject(frame)
+    nak = script.next_packet()
+    for frame in missing:
+        script.inject(frame)
+    equal((nak.psn, bytes(nak.payload)[0], nak.resv6), (PSN, NAK_SEQUENCE, 2))
+    script.expect_ack(PSN)
+    script.expect_ack(PSN + 3)
+    equal([script.live.completion().byte_len for _ in range(4)], [1, 2, 3, 4])
 
 
 def test_duplicate_send_is_acknowledged_and_not_delivered(bed: Bed) -> None:
@@ -164,11 +179,30 @@ def test_duplicate_read_may_reach_past_the_expected_psn(bed: Bed) -> None:
 
 
 def test_cnp_is_counted_as_one(bed: Bed) -> None:
-    def make(s: Script) -> list[bytes]:
-        return [s.frame(s.packet(CNP, bytes(16), psn=0, ackreq=0, becn=1))]
+    def cnp(s: Script, source: str | None = None, **fields: int) -> bytes:
+        return s.frame(
+            s.packet(CNP, bytes(16), psn=0, ackreq=0, becn=1, **fields), source
+        )
 
     with bed.far.counting("malformed_pkts", 0):
-        expect_drops(bed, "rp_cnp_ignored", make)
+        expect_drops(bed, "rp_cnp_handled", lambda s: [cnp(s)])
+        expect_drops(
+            bed, "rp_cnp_ignored", lambda s: [cnp(s, "192.0.2.99"), cnp(s, pkey=1)]
+        )
+
+
+def test_congestion_experienced_draws_a_cnp(bed: Bed) -> None:
+    skip_on_rxe("rxe ignores ECN")
+    for version, field in ((4, "tos"), (6, "tc")):
+        script = Script(bed, version)
+        script.live.post_recv()
+        script.inject(script.frame(script.packet(SEND_ONLY, b"marked"), **{field: 3}))
+        cnp = script.next_packet()
+        equal(
+            (cnp.opcode, cnp.becn, cnp.resv6, cnp.psn, cnp.pkey), (CNP, 1, 0, 0, 0xFFFF)
+        )
+        equal(bytes(cnp.payload), bytes(16))
+        script.expect_ack(PSN)
 
 
 def test_send_with_no_credit_waits_after_its_first_packet(bed: Bed) -> None:
@@ -245,3 +279,17 @@ def test_sequence_nak_makes_the_sender_go_back_to_that_packet(bed: Bed) -> None:
         equal(script.live.completions(), [])
         script.send(ACKNOWLEDGE, bytes([syndrome, 0, 0, 0]), psn=PSN + psn, ackreq=0)
     script.live.completion()
+
+
+def test_sequence_nak_with_a_count_gets_only_that_many(bed: Bed) -> None:
+    skip_on_rxe("rxe always goes back")
+    script = Script(bed)
+    script.live.post(enums.IBV_WR_SEND, 3 * MTU)
+    for n, opcode in enumerate((SEND_FIRST, SEND_MIDDLE, SEND_LAST)):
+        script.expect(opcode, PSN + n)
+    script.send(
+        ACKNOWLEDGE, bytes([NAK_SEQUENCE, 0, 0, 0]), psn=PSN + 1, ackreq=0, resv6=1
+    )
+    resent = script.next_packet()
+    equal((resent.opcode, resent.psn, resent.resv6), (SEND_MIDDLE, PSN + 1, 2))
+    script.converse(b"nothing follows")

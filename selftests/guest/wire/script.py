@@ -32,8 +32,10 @@ class Script:
         self.live = Endpoint(bed.far, version, kind)
         self.live.connect(self.address, self.qpn)
 
-    def frame(self, transport: Packet, source: str | None = None) -> bytes:
-        ends = {"src": source or self.address, "dst": self.live.address}
+    def frame(
+        self, transport: Packet, source: str | None = None, **fields: int
+    ) -> bytes:
+        ends = {"src": source or self.address, "dst": self.live.address, **fields}
         ip = IP(**ends, flags="DF") if self.live.version == 4 else IPv6(**ends)
         link = Ether(src=self.bed.tap.mac, dst=self.bed.far_mac)
         return bytes(link / ip / UDP(sport=0xC001, dport=4791, chksum=0) / transport)
@@ -56,14 +58,18 @@ class Script:
         mr = self.live.mr
         return struct.pack("!QII", mr.buf + at, rkey or mr.rkey, length)
 
-    def expect(self, opcode: int, psn: int) -> bytes:
-        """Checks the next packet from the live QP, and returns what follows its BTH."""
+    def next_packet(self) -> BTH:
         packets = self.bed.tap.packets(PATIENCE)
         packet = next((p for p in packets if p[BTH].dqpn == self.qpn), None)
         assert packet, "no packet came"
         check_envelope(packet)
-        equal((packet[BTH].opcode, packet[BTH].psn), (opcode, psn))
-        return bytes(packet[BTH].payload)
+        return packet[BTH]
+
+    def expect(self, opcode: int, psn: int) -> bytes:
+        """Checks the next packet from the live QP, and returns what follows its BTH."""
+        bth = self.next_packet()
+        equal((bth.opcode, bth.psn), (opcode, psn))
+        return bytes(bth.payload)
 
     def expect_ack(self, psn: int) -> None:
         equal(self.expect(ACKNOWLEDGE, psn)[0] >> 5, 0)

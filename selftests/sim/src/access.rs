@@ -62,7 +62,9 @@ impl Memory for Machine {
         let data = &*self.bytes(data);
         let range = self.access(remote(key, address, data.len()), Access::REMOTE_WRITE)?;
         self.memory[range].copy_from_slice(data);
-        self.effects.extend(Effect::stores(address, data));
+        if self.records_effects {
+            self.effects.extend(Effect::stores(address, data));
+        }
         Ok(())
     }
 

@@ -3,18 +3,23 @@
 //! A QP on its machine, driven as a driver would drive it.
 
 use crate::machine::{Machine, Peer};
+use crate::memory::ALL_RIGHTS;
 use crate::time::US;
 use crate::work::Work;
-use roce::wire::{Packet, PacketRun, Transport, GRH_LEN};
-use roce::{Instant, Progress, Qp, Qpn, Reply, State};
+use roce::host::Waiters;
+use roce::wire::{is_cnp, Packet, PacketRun, Transport, GRH_LEN};
+use roce::{Attributes, Instant, Mtu, Progress, Psn, Qp, Qpn, Reply, State};
 use std::any::Any;
 use std::collections::VecDeque;
+
+pub const QKEY: u32 = 0x1111_2222;
 
 const PAGE_FETCH: u64 = 30 * US;
 
 pub struct Endpoint {
     pub qp: Qp<Vec<Reply>>,
     pub number: Qpn,
+    pub(crate) is_reliable: bool,
     pub host: Machine,
     /// The most packets to send in each pass.
     pub budget: u32,
@@ -32,11 +37,11 @@ impl Endpoint {
     /// What every UD receive starts with.
     pub const GRH: [u8; GRH_LEN] = [0x6b; GRH_LEN];
 
-    pub(crate) fn new(transport: Transport, side: usize, seed: u64) -> Self {
-        let number = Qpn::new(0x11 + side as u32);
+    pub(crate) fn new(transport: Transport, number: Qpn, side: usize, seed: u64) -> Self {
         Self {
             qp: Qp::new(transport, number),
             number,
+            is_reliable: transport == Transport::Rc,
             host: Machine::new(side, seed),
             budget: 1024,
             rx_budget: usize::MAX,
@@ -45,6 +50,41 @@ impl Endpoint {
             backlog: VecDeque::new(),
             stalled: false,
             due: false,
+        }
+    }
+
+    /// Brings the QP from any state to RTS. The `first` PSNs are its own and then the peer's.
+    pub(crate) fn connect(&mut self, peer: Qpn, first: [Psn; 2]) {
+        let qp = &mut self.qp;
+        qp.set_state(State::Reset);
+        qp.set_state(State::Init);
+        *qp.attributes_mut() = Attributes {
+            mtu: Mtu::B256,
+            peer,
+            qkey: QKEY,
+            access: ALL_RIGHTS,
+            timeout: 10,
+            retry_count: 7,
+            rnr_retry: 7,
+            min_rnr_timer: 1,
+            max_rd_atomic: 4,
+            notify_drained: true,
+        };
+        qp.set_receive_psn(first[1]);
+        qp.set_reply_slots(vec![Reply::default(); 4]);
+        qp.set_state(State::ReadyToReceive);
+        qp.set_send_psn(first[0]);
+        qp.set_state(State::ReadyToSend);
+    }
+
+    /// Acts on a packet that is about to be delivered, if it is a CNP or `is_marked`.
+    pub fn notice(&mut self, now: Instant, bytes: &[u8], is_marked: bool) {
+        if is_cnp(bytes) {
+            self.due |= self.qp.receive_cnp(&mut self.host, now, bytes);
+        } else if let (true, Ok(packet)) = (is_marked, Packet::parse(bytes)) {
+            if let Some(cnp) = self.qp.on_mark(&mut self.host, now, &packet.header) {
+                self.host.nic.send_packet(&cnp);
+            }
         }
     }
 
@@ -64,12 +104,23 @@ impl Endpoint {
         self.backlog.push_back(bytes);
     }
 
+    /// Checks that a QP with nothing left to do holds no packet and no part of its shared window.
+    pub fn assert_at_rest(&self) {
+        assert_eq!(self.host.kept_packets(), 0);
+        if let Some(shared) = &self.host.shared {
+            let shared = shared.borrow();
+            assert_eq!((shared.window.in_flight(), shared.waiters.count()), (0, 0));
+        }
+    }
+
     fn has_input(&self) -> bool {
         !self.stalled && !self.backlog.is_empty()
     }
 
     pub(crate) fn next_pass(&self, now: Instant) -> Option<Instant> {
-        let soon = (self.due || self.has_input()).then_some(now);
+        let is_woken = (self.host.shared.as_ref())
+            .is_some_and(|shared| shared.borrow().woken.contains(&self.number));
+        let soon = (self.due || is_woken || self.has_input()).then_some(now);
         let times = [soon, self.qp.deadline(), self.host.pager.fetching];
         times.into_iter().flatten().min()
     }
@@ -104,17 +155,37 @@ impl Endpoint {
         packet.psns() as usize
     }
 
+    /// Gives the QP the kept packets that are next in order, until one stalls.
+    fn receive_kept(&mut self, now: Instant) {
+        while let Some(role) = self.qp.next_kept(&mut self.host).filter(|_| !self.stalled) {
+            let (kept, payload) = self.host.kept[role as usize].pop_front().unwrap();
+            let mut packet: Packet<'_> = kept;
+            packet.payload = &payload;
+            let outcome = bounded(&mut self.host, 0, |host| {
+                self.qp.receive(host, now, &packet, || Self::GRH)
+            });
+            if outcome.is_err() {
+                self.host.kept[role as usize].push_front((kept, payload));
+                self.stalled = true;
+            }
+        }
+    }
+
     pub(crate) fn pass(&mut self, now: Instant) {
         if self.next_pass(now).is_none_or(|next| next > now) {
             return;
         }
         let host = &mut self.host;
         host.nic.now = now;
+        if let Some(shared) = &host.shared {
+            shared.borrow_mut().woken.retain(|qp| *qp != self.number);
+        }
         if host.pager.fetching.take_if(|ready| *ready <= now).is_some() {
             host.pager.grace = 4;
             self.stalled = false;
         }
 
+        self.receive_kept(now);
         for _ in 0..self.rx_budget {
             if !self.has_input() {
                 break;
@@ -122,6 +193,7 @@ impl Endpoint {
             let taken = self.receive(now);
             self.stalled = taken == 0;
             self.backlog.drain(..taken);
+            self.receive_kept(now);
         }
 
         let host = &mut self.host;
@@ -129,7 +201,7 @@ impl Endpoint {
             self.qp.run(host, now, self.budget)
         });
         self.due = progress == Progress::More;
-        assert!(host.nic.queue.len() <= 2 * self.budget as usize + 1);
+        assert!(host.nic.queue.len() <= 2 * self.budget as usize + 2);
         assert!(self.qp.deadline().is_none_or(|deadline| deadline > now));
         if std::mem::take(&mut host.pager.wanted) {
             host.pager.fetching.get_or_insert(now.plus(PAGE_FETCH));

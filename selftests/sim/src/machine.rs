@@ -4,10 +4,11 @@
 
 use crate::memory::{Effect, Pager, Region, ALL_RIGHTS, KEY, MEMORY};
 use crate::nic::Nic;
+use crate::shared::Shared;
 use crate::work::{pattern, Work};
 use fastrand::Rng;
-use roce::host::WqeState;
-use roce::wire::PacketRun;
+use roce::host::{Tally, WqeState};
+use roce::wire::{Packet, PacketRun};
 use roce::{Event, Instant, Observer, Operation, Queues, Received, Request, Stat, Status};
 use std::any::Any;
 use std::collections::VecDeque;
@@ -58,6 +59,10 @@ pub struct Machine {
     pub regions: Vec<Region>,
     pub pager: Pager,
     pub nic: Nic,
+    pub shared: Option<Shared>,
+    /// The packets that have come early for each role, with their payloads, and the most to keep.
+    pub(crate) kept: [VecDeque<(Packet<'static>, Vec<u8>)>; 2],
+    pub kept_limit: usize,
     /// The peer, during a pass in which runs may go to it by loopback.
     pub(crate) peer: Option<Box<dyn Peer>>,
     /// The payload of the run that this machine is receiving by loopback.
@@ -67,10 +72,13 @@ pub struct Machine {
     pub deliveries: Vec<Delivery>,
     /// All that the peer has caused, in order.
     pub effects: Vec<Effect>,
+    pub(crate) records_effects: bool,
     /// The places in the posting order of the local work that has run.
     pub executed: Vec<usize>,
     pub events: Vec<Event>,
     pub stats: Vec<Stat>,
+    pub retransmitted: u32,
+    pub window_cuts: u32,
 }
 
 impl Machine {
@@ -93,14 +101,20 @@ impl Machine {
             regions: vec![Region::new(KEY, ALL_RIGHTS)],
             pager: Pager::default(),
             nic: Nic::new(side),
+            shared: None,
+            kept: Default::default(),
+            kept_limit: 0,
             peer: None,
             loopback_payload: None,
             done: Vec::new(),
             deliveries: Vec::new(),
             effects: Vec::new(),
+            records_effects: true,
             executed: Vec::new(),
             events: Vec::new(),
             stats: Vec::new(),
+            retransmitted: 0,
+            window_cuts: 0,
         }
     }
 
@@ -117,6 +131,10 @@ impl Machine {
     pub fn post_denied_receive(&mut self, size: u32) {
         self.post_receive(size);
         self.receives.back_mut().unwrap().denied = true;
+    }
+
+    pub fn kept_packets(&self) -> usize {
+        self.kept.iter().map(VecDeque::len).sum()
     }
 
     pub fn pending_receives(&self) -> usize {
@@ -207,5 +225,12 @@ impl Observer for Machine {
 
     fn note(&mut self, stat: Stat) {
         self.stats.push(stat);
+    }
+
+    fn tally(&mut self, tally: Tally, count: u32) {
+        match tally {
+            Tally::Retransmitted => self.retransmitted += count,
+            _ => self.window_cuts += count,
+        }
     }
 }

@@ -5,7 +5,7 @@
 use crate::nic::Frame;
 use crate::time::US;
 use fastrand::Rng;
-use roce::wire::{Header, Packet};
+use roce::wire::{is_cnp, Header, Packet};
 use roce::Instant;
 use std::collections::BTreeMap;
 
@@ -22,6 +22,7 @@ pub struct Impairments {
 pub struct Seen {
     pub from: usize,
     pub at: Instant,
+    /// A CNP has the default.
     pub header: Header,
     pub bytes: Vec<u8>,
 }
@@ -71,7 +72,10 @@ impl Network {
         let seen = Seen {
             from,
             at: now,
-            header: Packet::parse(&frame.bytes).unwrap().header,
+            header: match is_cnp(&frame.bytes) {
+                true => Header::default(),
+                false => Packet::parse(&frame.bytes).unwrap().header,
+            },
             bytes: frame.bytes.clone(),
         };
         if !frame.has_arrived && !(self.lose)(&seen) {

@@ -123,6 +123,12 @@ impl Nic {
         self.id = self.id.wrapping_add(1);
     }
 
+    /// Sends a packet that lacks only its ICRC.
+    pub(crate) fn send_packet(&mut self, packet: &[u8]) {
+        let icrc = Icrc::new(crc32).next(&self.headers(), packet).unwrap();
+        self.enqueue(&[packet, &icrc].concat(), false);
+    }
+
     pub(crate) fn send(&mut self, batch: &GsoBatch, packets: &Packets) {
         let (buffer, ends) = self.lay_out(packets);
         let cuts =

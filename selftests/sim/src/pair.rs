@@ -3,16 +3,15 @@
 //! Two endpoints, their network and the clock.
 
 use crate::endpoint::Endpoint;
-use crate::memory::{Effect, ALL_RIGHTS};
+use crate::memory::Effect;
 use crate::network::Network;
 use crate::time::MS;
 use roce::wire::{Kind, Packet, Transport};
-use roce::{Access, Attributes, Instant, Mtu, Psn, Reply, Stat, State};
+use roce::{Access, Instant, Psn, Qpn, Stat};
 use std::ops::{Index, IndexMut};
 
 pub const A: usize = 0;
 pub const B: usize = 1;
-pub const QKEY: u32 = 0x1111_2222;
 
 /// The time that a pass takes.
 const PASS_NS: u64 = 200;
@@ -39,7 +38,14 @@ impl Pair {
             network: Network::new(0),
             limits_timeouts: false,
             transport,
-            ends: [A, B].map(|side| Some(Box::new(Endpoint::new(transport, side, 0)))),
+            ends: [A, B].map(|side| {
+                Some(Box::new(Endpoint::new(
+                    transport,
+                    Qpn::new(0x11 + side as u32),
+                    side,
+                    0,
+                )))
+            }),
             timeouts: [0; 2],
         };
         pair.reconnect(0, [Psn::new(0); 2]);
@@ -59,29 +65,10 @@ impl Pair {
         self.timeouts = [0; 2];
         for side in [A, B] {
             let peer = self[1 - side].number;
-            let fresh = Endpoint::new(self.transport, side, seed ^ side as u64);
+            let fresh = Endpoint::new(self.transport, self[side].number, side, seed ^ side as u64);
             let old = std::mem::replace(&mut self[side], fresh);
-            let qp = &mut self[side].qp;
-            *qp = old.qp;
-            qp.set_state(State::Reset);
-            qp.set_state(State::Init);
-            *qp.attributes_mut() = Attributes {
-                mtu: Mtu::B256,
-                peer,
-                qkey: QKEY,
-                access: ALL_RIGHTS,
-                timeout: 10,
-                retry_count: 7,
-                rnr_retry: 7,
-                min_rnr_timer: 1,
-                max_rd_atomic: 4,
-                notify_drained: true,
-            };
-            qp.set_receive_psn(first[1 - side]);
-            qp.set_reply_slots(vec![Reply::default(); 4]);
-            qp.set_state(State::ReadyToReceive);
-            qp.set_send_psn(first[side]);
-            qp.set_state(State::ReadyToSend);
+            self[side].qp = old.qp;
+            self[side].connect(peer, [first[side], first[1 - side]]);
         }
     }
 

@@ -5,9 +5,10 @@
 
 use crate::machine::Machine;
 use crate::nic::Packets;
-use roce::host::{GsoBatch, Pushed, Wire};
-use roce::wire::{PacketRun, Source};
-use roce::{Access, Fault, TxError};
+use roce::host::{GsoBatch, Pushed, Role, SharedWindow, Waiters, Wire};
+use roce::wire::{Header, Packet, PacketRun, Source};
+use roce::{Access, Fault, Qpn, TxError};
+use std::ops::Range;
 
 impl Machine {
     fn gather(&mut self, source: Source, length: u32) -> Result<Vec<u8>, Fault> {
@@ -88,5 +89,45 @@ impl Wire for Machine {
             .map_err(TxError::Fault)?;
         self.nic.send(&batch, &packets);
         Ok(batch.packets())
+    }
+
+    fn shares_window(&self) -> bool {
+        self.shared.is_some()
+    }
+
+    fn with_shared_window<T>(
+        &mut self,
+        work: impl FnOnce(&mut SharedWindow, &mut dyn Waiters) -> T,
+    ) -> Option<T> {
+        let shared = &mut *self.shared.as_ref()?.borrow_mut();
+        Some(work(&mut shared.window, &mut shared.waiters))
+    }
+
+    fn wake(&mut self, qp: Qpn) {
+        self.shared.as_ref().unwrap().borrow_mut().woken.push(qp);
+    }
+
+    fn keep(&mut self, role: Role, packet: &Packet<'_>) -> bool {
+        let has_room = self.kept_packets() < self.kept_limit;
+        let (kept, psn) = (&mut self.kept[role as usize], packet.header.psn);
+        let place = kept.partition_point(|(other, _)| other.header.psn.is_before(psn));
+        let is_kept = has_room
+            && kept
+                .get(place)
+                .is_none_or(|(other, _)| other.header.psn != psn);
+        if is_kept {
+            kept.insert(place, (packet.without_payload(), packet.payload.to_vec()));
+        }
+        is_kept
+    }
+
+    fn kept(&self, role: Role, index: u32) -> Option<&Header> {
+        Some(&self.kept[role as usize].get(index as usize)?.0.header)
+    }
+
+    fn forget_kept(&mut self, role: Role, indices: Range<u32>) {
+        let kept = &mut self.kept[role as usize];
+        let [start, end] = [indices.start, indices.end].map(|index| kept.len().min(index as usize));
+        kept.drain(start..end);
     }
 }

@@ -7,7 +7,7 @@ use roce::wire::ImmOrInv;
 use roce::{Mtu, Psn};
 use sim::model::Model;
 use sim::work::*;
-use sim::{Impairments, Pair, A, B, MEMORY, US};
+use sim::{Impairments, Pair, Shared, A, B, MEMORY, US};
 
 pub fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
     choices[rng.usize(..choices.len())]
@@ -58,6 +58,8 @@ pub fn vary(rng: &mut Rng, pair: &mut Pair) -> Mtu {
         end.host.nic.deferral = pick(rng, &[0.0, 0.0, 0.1]);
         end.host.nic.loopback = loopback;
         end.host.nic.busy = pick(rng, &[0.0, 0.0, 0.02, 0.2]);
+        end.host.kept_limit = pick(rng, &[0, 1, 5, 4096, 4096]);
+        end.host.shared = (!one_in(rng, 3)).then(Shared::default);
         end.host.pager.absence = pick(rng, &[0.0, 0.0, 0.02, 0.1]);
     }
     mtu

@@ -11,9 +11,11 @@ mod reliable_schedules;
 mod unreliable_schedules;
 
 mod batching;
+mod congestion;
 mod credits;
 mod deprecated;
 mod flow;
+mod keeping;
 mod loopback;
 mod recovery;
 mod refusals;

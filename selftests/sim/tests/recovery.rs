@@ -57,18 +57,6 @@ fn a_read_resumes_from_its_first_missing_packet() {
 }
 
 #[test]
-fn a_responder_sends_little_in_each_pass_after_a_loss_and_more_as_it_recovers() {
-    let mut pair = rc();
-    pair.network.lose_once(|h| h.kind == Kind::ReadResponse);
-    perform(&mut pair, [read(0, 600)]);
-    let before = pair[B].host.nic.batches.len();
-    perform(&mut pair, vec![read(0, 64 * 256); 4]);
-    let batches = &pair[B].host.nic.batches[before..];
-    assert_eq!(batches[..3], [2, 6, 8]);
-    assert_eq!(batches.iter().max(), Some(&15));
-}
-
-#[test]
 fn a_later_ack_does_not_stand_in_for_a_lost_response() {
     let mut pair = rc();
     pair.network.lose_once(|h| h.kind == Kind::ReadResponse);
@@ -88,7 +76,9 @@ fn a_dead_peer_fails_the_request_in_the_implied_time() {
         perform(&mut pair, [send(1), send(1)]);
         let tries = u64::from(retries) + 1;
         assert_eq!(pair[A].host.statuses(), [RetryExceeded, Flushed]);
-        assert_eq!(request_psns(&pair), [0, 1].repeat(tries as usize));
+        let probes = pair[A].host.count(Stat::EarlyRetry);
+        assert_eq!(probes, if retries == 0 { 0 } else { 2 });
+        assert_eq!(request_psns(&pair), [0, 1].repeat(tries as usize + probes));
         assert!(pair.now.0.abs_diff(tries * (4096 << 14)) < US);
     }
 }
@@ -114,57 +104,61 @@ fn progress_restores_the_retries() {
     assert_eq!(pair[A].host.statuses(), [Success; 3]);
 }
 
-/// A pair whose path has just lost a packet, with an ACK timeout of 67 ms.
-fn after_a_loss() -> Pair {
+/// A pair that has timed a round trip, with an ACK timeout of 67 ms.
+fn warm(has_lost: bool) -> Pair {
     let mut pair = rc();
     pair[A].qp.attributes_mut().timeout = 14;
-    pair.network.lose_once(|_| true);
+    if has_lost {
+        pair.network.lose_once(|_| true);
+    }
+    perform(&mut pair, [write(0, 600)]);
     perform(&mut pair, [write(0, 600)]);
     pair
 }
 
 #[test]
-fn a_lost_tail_is_sent_again_early_only_soon_after_another_loss() {
-    for (pause, early_retries) in [(0, 1), (2000 * MS, 0)] {
-        let mut pair = after_a_loss();
+fn a_lost_tail_is_sent_again_early_and_sooner_after_another_loss() {
+    for (has_lost, pause, wait) in [
+        (true, 0, 100 * US),
+        (true, 2000 * MS, 2 * MS),
+        (false, 0, 2 * MS),
+    ] {
+        let mut pair = warm(has_lost);
         pair.run_for(pause);
+        let start = pair.now;
         pair.network.lose_once(|_| true);
-        pair[A].post([write(0, 1)]);
-        pair.run_for(MS);
-        assert_eq!(pair[A].host.count(Stat::EarlyRetry), early_retries);
-        assert_eq!(pair[A].host.done.len(), 1 + early_retries);
+        perform(&mut pair, [write(0, 1)]);
+        assert_eq!(pair[A].host.count(Stat::EarlyRetry), 1);
+        assert!((wait..wait + 30 * US).contains(&pair.now.since(start)));
     }
 }
 
 #[test]
-fn time_that_a_request_waited_to_be_sent_does_not_delay_probes() {
-    let mut pair = rc();
-    pair[A].qp.attributes_mut().timeout = 14;
-    pair[A].host.nic.limits.packets = 1;
-    pair[A].host.nic.batches_left = Some(1);
-    pair[A].post([write(0, 512)]);
-    pair.run_for(US);
-    pair[A].host.nic.stopped_until = Instant(10 * MS);
-    pair.settle();
-
-    pair.network.lose_once(|_| true);
-    perform(&mut pair, [write(0, 600)]);
-    pair.network.lose_once(|_| true);
-    pair[A].post([write(0, 1)]);
-    pair.run_for(MS);
-    assert_eq!(pair[A].host.count(Stat::EarlyRetry), 1);
-    assert_eq!(pair[A].host.statuses(), [Success; 3]);
+fn probes_do_not_change_when_a_dead_peer_is_given_up() {
+    for has_lost in [false, true] {
+        let mut pair = warm(has_lost);
+        let start = pair.now;
+        pair.network.lose = Box::new(|_| true);
+        perform(&mut pair, [write(0, 1)]);
+        assert_eq!(pair[A].host.statuses(), [Success, Success, RetryExceeded]);
+        assert!((5..40).contains(&pair[A].host.count(Stat::EarlyRetry)));
+        assert!(pair.now.since(start).abs_diff(8 * (4096 << 14)) < 5 * US);
+    }
 }
 
 #[test]
-fn early_retries_do_not_change_when_a_dead_peer_is_given_up() {
-    let mut pair = after_a_loss();
-    let start = pair.now;
-    pair.network.lose = Box::new(|_| true);
-    perform(&mut pair, [write(0, 1)]);
-    assert_eq!(pair[A].host.statuses(), [Success, RetryExceeded]);
-    assert_eq!(pair[A].host.count(Stat::EarlyRetry), 3);
-    assert!(pair.now.since(start).abs_diff(8 * (4096 << 14)) < US);
+fn a_path_that_is_longer_than_the_ack_timeout_is_learnt() {
+    let mut pair = rc();
+    pair.network.latency = 10 * MS;
+    let timeouts = [0; 10].map(|_| {
+        perform(&mut pair, [write(0, 1)]);
+        pair[A].host.count(Stat::AckTimeout)
+    });
+    assert_eq!(pair[A].host.statuses(), [Success; 10]);
+    assert!(
+        timeouts[0] != 0 && timeouts[9] == timeouts[2],
+        "{timeouts:?}"
+    );
 }
 
 #[test]

@@ -117,6 +117,9 @@ impl<'a> Schedule<'a> {
         self.post_receives(B);
         self.pair.settle();
         self.check();
+        [A, B]
+            .into_iter()
+            .for_each(|side| self.pair[side].assert_at_rest());
     }
 
     fn finish_cleanly(&mut self) {

@@ -17,6 +17,8 @@
 #define PSN 0xfffffd
 /* The victims' peer. No QP has this number. */
 #define GHOST 0xabcdef
+/* In the word of a BTH that has the QP: the sender heeds the count in a NAK. */
+#define IS_SELECTIVE (2 << 24)
 
 /* Parts of a's buffer, each of SPAN bytes. All that may ever be sent is FILL. */
 #define SPAN 1000
@@ -34,8 +36,8 @@
 #define NO_PAYLOAD (OP(12) | OP(17) | OP(18) | WITH_ATOMIC | OP(28))
 #define FULL_PAYLOAD (OP(0) | OP(1) | OP(6) | OP(7) | OP(13) | OP(14))
 enum {
-	SEND_ONLY = 4, WRITE_FIRST = 6, WRITE_ONLY = 10, READ = 12, ATOMIC_ACK = 18, FETCH_ADD = 20,
-	FLUSH = 28, ATOMIC_WRITE = 29, UC = 0x20, UD = 0x60,
+	SEND_ONLY = 4, WRITE_FIRST = 6, WRITE_ONLY = 10, READ = 12, ACKNOWLEDGE = 17, ATOMIC_ACK = 18,
+	FETCH_ADD = 20, FLUSH = 28, ATOMIC_WRITE = 29, UC = 0x20, UD = 0x60,
 };
 
 struct packet {
@@ -125,7 +127,7 @@ static size_t forge(struct packet *packet, const struct end *victim, unsigned in
 	if (one_in(8))
 		((uint8_t *)&packet->bth)[below(sizeof(packet->bth) + 16)] = random();
 	/* Whatever else is damaged, it is addressed to the victim. */
-	packet->bth.qpn = htonl(victim->qp->qp_num);
+	packet->bth.qpn = htonl(any_of(0, 0, 1, below(64)) << 24 | victim->qp->qp_num);
 	length = at - (uint8_t *)&packet->bth;
 	return one_in(10) ? below(length) : length;
 }
@@ -148,24 +150,31 @@ static uint32_t icrc_of(struct packet masked, size_t length)
 	return htole32(~crc32(crc32(~0, &(int64_t){ -1 }, 8), &masked, length));
 }
 
-static void send_forgery(const struct end *victim, unsigned int nth)
+/* Sends the @length bytes from the BTH on. */
+static void send_packet(const struct end *victim, struct packet packet, size_t length, bool is_spoilt)
 {
-	struct packet packet = {
-		.ip = { .version = 4, .ihl = 5, .id = 1, .ttl = 1, .protocol = IPPROTO_UDP },
-		.udp = { .source = htons(0xc001), .dest = htons(ROCE_PORT) },
-	};
-	size_t length = offsetof(struct packet, bth) + forge(&packet, victim, nth);
 	struct sockaddr_in to = { .sin_family = AF_INET };
 	uint32_t icrc;
 
+	length += offsetof(struct packet, bth);
+	packet.ip = (struct iphdr){ .version = 4, .ihl = 5, .id = 1, .ttl = 1, .protocol = IPPROTO_UDP };
+	packet.udp = (struct udphdr){ .source = htons(0xc001), .dest = htons(ROCE_PORT) };
 	memcpy(&packet.ip.saddr, bed.ghost.gid.raw + 12, 4);
 	memcpy(&packet.ip.daddr, victim->gid.raw + 12, 4);
 	to.sin_addr.s_addr = packet.ip.daddr;
 	packet.ip.tot_len = htons(length + sizeof(icrc));
 	packet.udp.len = htons(length + sizeof(icrc) - sizeof(packet.ip));
-	icrc = icrc_of(packet, length) ^ one_in(20);
+	icrc = icrc_of(packet, length) ^ is_spoilt;
 	memcpy((void *)&packet + length, &icrc, sizeof(icrc));
 	CHECK(sendto(bed.sender, &packet, length + sizeof(icrc), 0, (void *)&to, sizeof(to)) > 0);
+}
+
+static void send_forgery(const struct end *victim, unsigned int nth)
+{
+	struct packet packet = {};
+	const size_t length = forge(&packet, victim, nth);
+
+	send_packet(victim, packet, length, one_in(20));
 }
 
 /* Every byte that is not a header's field must be FILL, or zero. */
@@ -199,7 +208,10 @@ static void check_answers(void)
 	while ((length = recv(bed.tap, &packet, sizeof(packet), MSG_DONTWAIT)) > 0) {
 		if (packet.ip.protocol == IPPROTO_UDP && packet.udp.dest == htons(ROCE_PORT) &&
 		    (ntohl(packet.bth.qpn) & 0xffffff) == GHOST) {
-			CHECK_EQ(ntohl(packet.bth.qpn), GHOST);
+			const bool is_gap = packet.bth.opcode == ACKNOWLEDGE && packet.rest[0] == 0x60;
+			const uint32_t hint = is_gap ? 0x3f : packet.bth.opcode == READ ? 3 : 2;
+
+			CHECK_EQ(ntohl(packet.bth.qpn) & ~(hint << 24), GHOST);
 			check_answer(&packet, length);
 		}
 	}
@@ -288,6 +300,37 @@ LONG_TEST(qps_that_are_not_receiving_stay_silent, LIMIT)
 		}
 	}
 	CHECK_EQ(bed.answers, 0);
+}
+
+static void send_empty_write(const struct end *victim, int nth)
+{
+	struct packet packet = {
+		.bth = { WRITE_ONLY, 0, 0xffff, htonl(IS_SELECTIVE | victim->qp->qp_num),
+			 htonl((PSN + nth) & 0xffffff) },
+	};
+
+	send_packet(victim, packet, sizeof(packet.bth) + 16, false);
+}
+
+LONG_TEST(no_more_early_packets_are_kept_than_the_limit, LIMIT)
+{
+	const int limit = 4096;
+	struct end *victim = &bed.victims[0];
+	long overflows = counter(a, "keep_overflows");
+	int next = 0;
+
+	set_up(a, b);
+	walk_to(victim, IBV_QPS_RTS);
+	/* They would be given up if the gap stood still, so it shrinks by one for every hundred. */
+	for (int i = 0; i < limit + 10; i++) {
+		if (i % 100 == 0)
+			send_empty_write(victim, next++);
+		send_empty_write(victim, 50 + i);
+	}
+	while (next < 50)
+		send_empty_write(victim, next++);
+	WAIT_UNTIL(query_qp(victim).rq_psn == ((PSN + 50 + limit) & 0xffffff));
+	CHECK_EQ(counter(a, "keep_overflows"), overflows + 10);
 }
 
 /* Gives a victim work for forged responses to be matched with. */

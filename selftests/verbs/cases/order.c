@@ -6,12 +6,13 @@
 
 #define POSTS 200
 
-/* It rises when @end sees a gap, or is asked to fill one. */
-static long disorder(struct end *end)
+/* It rises when either end sees a gap. A duplicate at roxide may be only a probe. */
+static long disorder(struct end *a, struct end *b)
 {
 	if (sysconf(_SC_NPROCESSORS_ONLN) < 2)
 		skip("it takes two CPUs");
-	return counter(end, "out_of_seq_request") + counter(end, "duplicate_request");
+	return counter(b, "out_of_seq_request") +
+	       (a->port->is_rxe ? counter(b, "duplicate_request") : counter(a, "kept_pkts"));
 }
 
 static void write_from(struct end *end, int cpu)
@@ -31,7 +32,7 @@ static void *write_from_second_cpu(void *end)
 
 LONG_TEST(of_requests, 300 * SECOND)
 {
-	long before = disorder(b);
+	long before = disorder(a, b);
 	pthread_t rival;
 
 	connect_ends(a, b, .depth = 2 * POSTS + 1, .timeout = 20);
@@ -40,12 +41,12 @@ LONG_TEST(of_requests, 300 * SECOND)
 	MUST(pthread_join(rival, NULL));
 	complete(a, IBV_WR_RDMA_WRITE, .length = 0);
 	expect_data(b, 0, LARGE);
-	CHECK_EQ(disorder(b), before);
+	CHECK_EQ(disorder(a, b), before);
 }
 
 LONG_TEST(of_responses, 300 * SECOND)
 {
-	long before = disorder(b);
+	long before = disorder(a, b);
 
 	run_on(0);
 	start_flood(a, IBV_QPT_RC, IBV_WR_RDMA_READ);
@@ -54,6 +55,6 @@ LONG_TEST(of_responses, 300 * SECOND)
 		complete(b, IBV_WR_RDMA_WRITE, .length = 0);
 		usleep(MSEC);
 	}
-	CHECK_EQ(disorder(b), before);
+	CHECK_EQ(disorder(a, b), before);
 	MUST(ibv_destroy_qp(a->qp));
 }

@@ -175,7 +175,7 @@ TEST(datagrams_are_doubled_and_overtaken)
 
 TEST(marked_datagram_shows_congestion)
 {
-	long before = counter(b, "np_ecn_marked_roce_packets");
+	long before = counter(b, "np_ecn_marked_roce_packets"), cnps = counter(a, "rp_cnp_handled");
 	struct ibv_ah_attr address;
 	struct ibv_wc wc;
 
@@ -186,9 +186,22 @@ TEST(marked_datagram_shows_congestion)
 	wc = expect_recv(b, 0, GRH);
 	ignore_data(b, 0, GRH);
 	CHECK_EQ(counter(b, "np_ecn_marked_roce_packets"), before + 1);
+	WAIT_UNTIL(counter(a, "rp_cnp_handled") == cnps + 1);
 	/* It takes an IPv4 header for one only if the checksum is right. */
 	MUST(ibv_init_ah_from_wc(b->context, PORT, &wc, (struct ibv_grh *)b->buf, &address));
 	CHECK_EQ(address.grh.traffic_class, 3);
+}
+
+TEST(marked_request_draws_a_cnp)
+{
+	long sent = counter(b, "np_cnp_sent"), handled = counter(a, "rp_cnp_handled");
+
+	connect_cleanly(a, b, IBV_QPT_UC);
+	on_qp(b, "mark");
+	transfer(a, IBV_WR_SEND);
+	CHECK_EQ(counter(b, "np_cnp_sent"), sent + 1);
+	WAIT_UNTIL(counter(a, "rp_cnp_handled") == handled + 1);
+	transfer(a, IBV_WR_SEND, .length = LARGE);
 }
 
 static uint64_t survivors(struct end *a, struct end *b, int seed)
