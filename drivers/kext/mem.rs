@@ -4,11 +4,13 @@
 //! has mapped. Its bytes are copied, and the only references to it are to atomic words.
 
 mod copy;
+mod copy_crc;
 mod deferred_vfree;
 
 mod shared;
 mod span;
 
 pub use copy::duplicate;
+pub use copy_crc::WORTH_FUSING;
 pub use shared::SharedMemory;
 pub use span::{Sink, Source, Span};

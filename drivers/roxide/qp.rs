@@ -18,6 +18,7 @@ mod describe;
 mod ecn;
 mod failure;
 mod framer;
+mod helper;
 mod host;
 mod kept;
 mod log;

@@ -62,7 +62,7 @@ impl Route {
 
     /// Sends as [`net::Route::send`] does. Until [`Self::forget`], every buffer leaves from the
     /// namespace of the first one's path. Fails with `ENODEV` once that is exiting.
-    #[inline]
+    #[inline(always)]
     pub fn send(
         &mut self,
         (link, path): (&Link, &Path),

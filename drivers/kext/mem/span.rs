@@ -2,6 +2,8 @@
 
 //! A contiguous piece of memory that others may change. It can be used in any context.
 
+use super::copy_crc::{copy_blocks, BLOCK};
+use crate::system::crc32;
 use core::marker::PhantomData;
 use kernel::sync::atomic::Atomic;
 
@@ -94,6 +96,28 @@ impl<const WRITE: bool> Span<'_, WRITE> {
         // SAFETY: The span is readable by its invariant, and the caller vouches for `to`. Under the
         // kernel's memory model, a race with C's `memcpy` only makes the bytes unpredictable.
         unsafe { kernel::bindings::memcpy(to.cast(), self.start.cast(), self.len) };
+    }
+
+    /// Does as [`Self::copy_to`] does, and continues `crc` over the copy as [`crc32`] would.
+    ///
+    /// # Safety
+    ///
+    /// As for that, and nothing else may use those bytes at `to` meanwhile.
+    #[inline]
+    pub unsafe fn copy_with_crc(mut self, mut to: *mut u8, mut crc: u32) -> u32 {
+        let whole = self.len & !(BLOCK - 1);
+        // SAFETY: The span and `to` both have that many bytes, which are two blocks or more.
+        let fused = (whole > BLOCK).then(|| unsafe { copy_blocks(crc, to, self.start, whole) });
+        if let Some(Some(so_far)) = fused {
+            (crc, to) = (so_far, to.wrapping_add(self.take(whole).len));
+        }
+        if self.is_empty() {
+            return crc;
+        }
+        // SAFETY: `to` has moved on as far as the span has.
+        unsafe { self.copy_to(to) };
+        // SAFETY: Those bytes have just been written, and are the caller's alone.
+        crc32(crc, unsafe { core::slice::from_raw_parts(to, self.len) })
     }
 }
 

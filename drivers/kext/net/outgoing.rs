@@ -117,6 +117,19 @@ impl<'a> Outgoing<'a> {
         }
     }
 
+    /// Appends `source` if it fits, and continues `crc` over it.
+    #[inline(never)]
+    pub fn put_span_with_crc(&mut self, source: Source<'_>, crc: u32) -> u32 {
+        if source.len() > self.room() {
+            return crc;
+        }
+        let (to, len) = (self.tail(), source.len());
+        // SAFETY: There is room, and nothing else reaches into a buffer that is still private.
+        let crc = unsafe { source.copy_with_crc(to, crc) };
+        self.filled = self.filled.wrapping_add(len);
+        crc
+    }
+
     /// The IP and UDP headers. Their checksums are zero.
     #[inline]
     pub fn headers(&self) -> &[u8] {

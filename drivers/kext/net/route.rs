@@ -53,7 +53,7 @@ impl Route {
     ///
     /// `net` must be a live namespace, and the same on every call. This must be dropped, or
     /// [`Self::forget`] called, before that namespace is torn down.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn send(
         &mut self,
         net: *mut net,

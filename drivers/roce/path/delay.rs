@@ -65,7 +65,8 @@ impl Delay {
     /// and would take all of the path from a window that stood still.
     #[inline]
     pub(super) fn is_enough(&self, window: u32) -> bool {
-        let excess = (self.latest_ns).saturating_sub(self.least_ns.saturating_mul(2));
+        let excess =
+            (self.latest_ns.max(self.smoothed_ns)).saturating_sub(self.least_ns.saturating_mul(2));
         !self.is_crowded && (excess > ENOUGH_NS || (excess != 0 && window >= ENOUGH_PACKETS))
     }
 }

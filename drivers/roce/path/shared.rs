@@ -261,11 +261,9 @@ impl SharedWindow {
             burst = burst.max(self.packets().checked_div(demand.parts).unwrap_or(0));
         }
         // Less room than this is left to grow, or bursts would break up into ever smaller ones.
-        let needed = match demand.parts {
-            0 if !is_idle => burst.min(ACK_INTERVAL),
-            0 => burst.min(ACK_INTERVAL).min(demand.packets),
-            _ => burst.min(demand.packets),
-        };
+        let step = burst.min(ACK_INTERVAL);
+        let wanted = if demand.parts == 0 { step } else { burst }.min(demand.packets);
+        let needed = if is_idle { wanted } else { wanted.max(step) };
         let is_first = count == 0 || waiters.first() == Some(qp);
         let has_room = self.room() >= needed;
         let wait = self.pacer.wait(now);

@@ -16,6 +16,9 @@ const SHORTEST_WAIT_NS: u64 = 2_000_000;
 const SHORTEST_LOSSY_WAIT_NS: u64 = 100_000;
 const LOSSY_NS: u64 = 1_000_000_000;
 
+/// A long wait ends on a multiple of this, so that the timers of many QPs share an interrupt.
+const TICK_NS: u64 = 1 << 20;
+
 const LONGEST_WAIT_NS: u64 = 2_000_000_000;
 
 /// The most doublings that are carried from one wait into the next, and the most in all.
@@ -71,7 +74,13 @@ impl TailLossProbe {
     #[inline]
     pub(super) fn start(&mut self, now: Instant, late_ns: u64) {
         let doublings = self.carried.saturating_add(self.expiries);
-        self.deadline = Deadline::at(now.plus(self.wait_ns(now, late_ns, doublings)));
+        let wait = self.wait_ns(now, late_ns, doublings);
+        let slack = if wait < SHORTEST_WAIT_NS {
+            0
+        } else {
+            TICK_NS - 1
+        };
+        self.deadline = Deadline::at(Instant(now.plus(wait).0 | slack));
     }
 
     #[inline]

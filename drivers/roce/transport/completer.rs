@@ -35,8 +35,10 @@ pub(super) fn receive<H: Host>(
     // Each response acknowledges all that came before it, and an ACK its own PSN as well.
     let is_ack = header.kind == Kind::Ack && header.aeth.syndrome == Syndrome::Ack;
     let end = header.psn.plus(is_ack.into());
-    if let Err(fatal) = acknowledge(send, context, end) {
-        return Ok(Err(fatal));
+    if end != send.table.unacked() {
+        if let Err(fatal) = acknowledge(send, context, end) {
+            return Ok(Err(fatal));
+        }
     }
     if send.table.unacked() != end {
         // It is for a later request than one whose reply has not come, so that reply is late or lost.
@@ -181,6 +183,7 @@ fn accept_reply<H: Host>(
             on_progress(send, context, packet.header.psn);
             Ok(match send.gap.is_open() {
                 true => follow_gap(send, context),
+                false if send.table.is_oldest_partly_acked() => Ok(()),
                 false => complete_unsent(send, context),
             })
         }

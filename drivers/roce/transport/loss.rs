@@ -105,6 +105,7 @@ fn has_gap(send: &SendState) -> bool {
     send.gap.is_open() && send.table.unacked().is_before(send.executed)
 }
 
+#[inline(never)]
 fn end_of_oldest<H: Host>(send: &SendState, context: &mut Context<'_, H>) -> Psn {
     let oldest = send.table.oldest(context.host, context.qp.attributes.mtu);
     oldest.map_or(send.table.unacked(), |oldest| {

@@ -97,7 +97,9 @@ impl Pass<'_> {
                 }
             }
             if context.is_reliable() {
-                completer::complete_unsent(self.send, context)?;
+                if request.operation == Operation::Local || self.send.failure.is_some() {
+                    completer::complete_unsent(self.send, context)?;
+                }
             } else {
                 completer::acknowledge(self.send, context, self.send.table.next_psn())?;
             }

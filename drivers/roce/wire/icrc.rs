@@ -158,19 +158,26 @@ impl<F: Fn(u32, &[u8]) -> u32> Icrc<F> {
     /// an IP header with no options and a UDP header, and must be the same each time.
     #[inline(always)]
     pub fn next(&mut self, headers: &[u8], packet: &[u8]) -> Option<[u8; ICRC_LEN]> {
+        let crc = self.begin(headers, packet, packet.len())?;
+        Some(self.end(crc, &[]))
+    }
+
+    /// Does as [`Self::next`] does for a packet of `length` bytes, but only as far as its `start`, which
+    /// has its BTH. Continue the result over the rest, and give that to [`Self::end`].
+    #[inline(always)]
+    pub fn begin(&mut self, headers: &[u8], start: &[u8], length: usize) -> Option<u32> {
         let nth = self.count;
         self.count = nth.wrapping_add(1);
-        if packet.len() < BTH_LEN {
+        if start.len() < BTH_LEN {
             self.shape = Shape::default();
             return None;
         }
-        let shape = Shape(packet.len() as u16, *packet.first_chunk()?);
-        let rest = packet.get(MASKED_BTH_LEN..)?;
+        let shape = Shape(length as u16, *start.first_chunk()?);
+        let rest = start.get(MASKED_BTH_LEN..)?;
         let ipv4 = <&[u8; IPV4_LEN + UDP_LEN]>::try_from(headers);
         if shape != self.shape {
             if self.shape.0 == 0 {
-                return (self.compute_in_full(headers, shape, rest, nth))
-                    .map(|crc| (!crc).to_le_bytes());
+                return self.compute_in_full(headers, shape, rest, nth);
             }
             self.prefix ^=
                 core::mem::replace(&mut self.shape, shape).difference(shape, ipv4.is_ok());
@@ -179,7 +186,18 @@ impl<F: Fn(u32, &[u8]) -> u32> Icrc<F> {
             let id = u16::from_be_bytes([high, low]).wrapping_add(nth);
             self.prefix ^= ID_STEPS.get(id.trailing_zeros().min(15) as usize)?;
         }
-        Some((!(self.crc32)(self.prefix, rest)).to_le_bytes())
+        Some((self.crc32)(self.prefix, rest))
+    }
+
+    /// The ICRC of a packet whose `crc` lacks only its `pad`.
+    #[inline(always)]
+    pub fn end(&self, crc: u32, pad: &[u8]) -> [u8; ICRC_LEN] {
+        (!if pad.is_empty() {
+            crc
+        } else {
+            (self.crc32)(crc, pad)
+        })
+        .to_le_bytes()
     }
 
     /// Computes the CRC of packet `nth` without the previous prefix's. `rest` follows its prefix.

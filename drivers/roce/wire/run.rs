@@ -163,7 +163,7 @@ impl PacketRun {
     }
 
     /// Returns packet `index`, if the run has that many.
-    #[inline]
+    #[inline(always)]
     pub fn packet(&self, index: u32) -> Option<Outgoing> {
         (index < self.count).then_some(())?;
         let (position, payload) = self.position_and_payload(index);

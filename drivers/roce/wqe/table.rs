@@ -195,7 +195,7 @@ impl WqeTable {
     }
 
     /// Returns the row of the oldest request, if that has begun.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn oldest(&self, queues: &mut impl Queues, mtu: Mtu) -> Option<WqeState> {
         self.has_begun(0).then_some(())?;
         queues.wqe_state(0).copied().or_else(|| {

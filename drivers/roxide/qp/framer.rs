@@ -2,7 +2,7 @@
 
 //! Lays packets out in a socket buffer, each with its ICRC, as their payload is fed in.
 
-use kext::mem::Source;
+use kext::mem::{Source, WORTH_FUSING};
 use kext::net::Outgoing;
 use roce::wire::icrc::Icrc;
 use roce::wire::{Middles, PacketRun};
@@ -19,6 +19,8 @@ pub(super) struct Framer<'a, F> {
     start: usize,
     wanted: usize,
     pad: &'static [u8],
+    /// Its CRC so far, if that is taken as the payload is copied.
+    crc: Option<u32>,
 }
 
 impl<'a, F: Fn(u32, &[u8]) -> u32> Framer<'a, F> {
@@ -33,6 +35,7 @@ impl<'a, F: Fn(u32, &[u8]) -> u32> Framer<'a, F> {
             start: 0,
             wanted: 0,
             pad: &[],
+            crc: None,
         }
     }
 
@@ -50,8 +53,11 @@ impl<'a, F: Fn(u32, &[u8]) -> u32> Framer<'a, F> {
     pub(super) fn feed(&mut self, run: &PacketRun, mut source: Source<'_>) {
         while self.wanted != 0 && !source.is_empty() {
             let piece = source.take(self.wanted);
-            self.buffer.put_span(&piece);
             self.wanted = self.wanted.wrapping_sub(piece.len());
+            match &mut self.crc {
+                Some(crc) => *crc = self.buffer.put_span_with_crc(piece, *crc),
+                None => self.buffer.put_span(&piece),
+            }
             if self.wanted == 0 {
                 self.close();
                 self.open(run);
@@ -69,6 +75,7 @@ impl<'a, F: Fn(u32, &[u8]) -> u32> Framer<'a, F> {
                 self.start = self.buffer.payload().len();
                 self.buffer.put(&headers);
                 (self.wanted, self.pad) = (payload as usize, &[]);
+                self.begin_crc();
             }
             None => self.open_any(run, index),
         }
@@ -95,12 +102,25 @@ impl<'a, F: Fn(u32, &[u8]) -> u32> Framer<'a, F> {
         if self.wanted == 0 {
             self.close();
         }
+        self.begin_crc();
+    }
+
+    #[inline(always)]
+    fn begin_crc(&mut self) {
+        if let (Some(icrc), WORTH_FUSING..) = (&mut self.icrc, self.wanted) {
+            let start = self.buffer.payload().get(self.start..).unwrap_or_default();
+            let length = (start.len().wrapping_add(self.wanted)).wrapping_add(self.pad.len());
+            self.crc = icrc.begin(self.buffer.headers(), start, length);
+        }
     }
 
     #[inline(always)]
     fn close(&mut self) {
         if !self.pad.is_empty() {
             self.buffer.put(self.pad);
+        }
+        if let Some((icrc, crc)) = self.icrc.as_ref().zip(self.crc.take()) {
+            return self.buffer.put(&icrc.end(crc, self.pad));
         }
         let packet = self.buffer.payload().get(self.start..).unwrap_or_default();
         let mut value = [0; 4];

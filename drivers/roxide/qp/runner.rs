@@ -9,7 +9,7 @@
 use super::arrival::{Arrival, Origin};
 use super::host::QpHost;
 use super::log::Topic;
-use super::pair::{Engine, Inner, QueuePair, Resources, NEVER};
+use super::pair::{Engine, Inner, QueuePair, NEVER};
 use crate::limits::MAX_WR;
 use crate::mr::Paging;
 use crate::params;
@@ -153,38 +153,18 @@ impl QueuePair {
         if resources.coalescer.ring(now, returned, is_ahead) {
             return self.set_alarm(alarm, resources.coalescer.deadline());
         }
-        let spreader = (self.table.spreader.as_ref())
-            .filter(|_| params::SPREAD.is_on())
-            .map(|spreader| (spreader, bh.cpu()));
-        if let Some((spreader, cpu)) = spreader {
-            // A QP with requests under way has its CPU already.
-            let tx_cpu = &mut resources.tx.cpu;
-            let choose = || Some(spreader.choose(cpu, self.number, now, is_ahead)? as u16);
-            if let Some(helper) = (!tx_cpu.is_bound())
-                .then(|| tx_cpu.helper.or_else(choose))
-                .flatten()
-            {
-                tx_cpu.helper = Some(helper);
-                self.port().count(Counter::SpreadDoorbells, 1);
-                return self.tx_work.queue_on(helper.into());
-            }
+        let cpu =
+            (self.table.spreader.as_ref()).and_then(|_| params::SPREAD.is_on().then(|| bh.cpu()));
+        if cpu.is_some_and(|cpu| self.hand_over(resources, cpu, now)) {
+            return;
         }
         self.drive_locked(guard, &bh, now);
         // What that has sent to this machine is received here, and is part of its cost.
         drop(bh);
         let returned = system::now();
         self.returned.store(returned.0, Relaxed);
-        if let Some((spreader, cpu)) = spreader {
+        if let Some((spreader, cpu)) = self.table.spreader.as_ref().zip(cpu) {
             spreader.on_sent(cpu, now, returned);
-        }
-    }
-
-    /// Lets the CPU that a doorbell was handed to, if any, be handed another.
-    #[inline]
-    pub(super) fn release_helper(&self, resources: &mut Resources) {
-        if let (Some(cpu), Some(spreader)) = (resources.tx.cpu.helper.take(), &self.table.spreader)
-        {
-            spreader.release(cpu.into());
         }
     }
 

@@ -4,9 +4,10 @@
 //! large buffer, the stack would allocate, clear and fill as many.
 
 use super::host::QpHost;
+use kext::mem::Source;
 use roce::host::GsoBatch;
 use roce::wire::icrc::Icrc;
-use roce::wire::PacketRun;
+use roce::wire::{Outgoing, PacketRun};
 use roce::TxError;
 use softrdma::Path;
 
@@ -16,6 +17,11 @@ struct Series<F> {
     /// The IP and UDP headers of the first packet, which `icrc` needs for all.
     first: [u8; 48],
     sent: u32,
+}
+
+#[inline(never)]
+fn any_packet(run: &PacketRun, index: u32) -> Option<Outgoing> {
+    run.packet(index)
 }
 
 impl QpHost<'_, '_> {
@@ -47,7 +53,7 @@ impl QpHost<'_, '_> {
             let (headers, payload, pad) = match &middle {
                 Some((bth, payload)) => (&bth[..], *payload, &[][..]),
                 None => {
-                    let packet = other.insert(run.packet(index).ok_or(TxError::Busy)?);
+                    let packet = other.insert(any_packet(run, index).ok_or(TxError::Busy)?);
                     (packet.headers(), packet.payload, packet.pad())
                 }
             };
@@ -56,25 +62,25 @@ impl QpHost<'_, '_> {
                 .fold(4, usize::wrapping_add);
             let (link, id) = (&self.qp.port().link, self.resources.tx.next_id);
             let mut buffer = (link.alloc(&path.flow, id, length, self.bh)).ok_or(TxError::Busy)?;
-            buffer.put(headers);
-            (self.gather(run.source(), offset, payload, |piece| {
-                buffer.put_span(&piece)
-            }))
-            .map_err(TxError::Fault)?;
-            if !pad.is_empty() {
-                buffer.put(pad);
-            }
-
             let first = (series.first.get_mut(..buffer.headers().len())).unwrap_or_default();
             if series.sent == 0 {
                 (first.iter_mut().zip(buffer.headers())).for_each(|(to, from)| *to = *from);
             }
-            buffer.put(
-                &series
-                    .icrc
-                    .next(first, buffer.payload())
-                    .unwrap_or_default(),
-            );
+            let covered = length.wrapping_sub(4);
+            let mut crc = series
+                .icrc
+                .begin(first, headers, covered)
+                .unwrap_or_default();
+            match <&[u8; 12]>::try_from(headers) {
+                Ok(bth) => buffer.put(bth),
+                Err(_) => buffer.put(headers),
+            }
+            let put = |piece: Source<'_>| crc = buffer.put_span_with_crc(piece, crc);
+            (self.gather(run.source(), offset, payload, put)).map_err(TxError::Fault)?;
+            if !pad.is_empty() {
+                buffer.put(pad);
+            }
+            buffer.put(&series.icrc.end(crc, pad));
             self.send_by_route(path, buffer, length, 1)?;
             (series.sent, offset) = (series.sent.wrapping_add(1), offset.wrapping_add(payload));
         }

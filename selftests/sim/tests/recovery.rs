@@ -129,7 +129,7 @@ fn a_lost_tail_is_sent_again_early_and_sooner_after_another_loss() {
         pair.network.lose_once(|_| true);
         perform(&mut pair, [write(0, 1)]);
         assert_eq!(pair[A].host.count(Stat::EarlyRetry), 1);
-        assert!((wait..wait + 30 * US).contains(&pair.now.since(start)));
+        assert!((wait..wait * 8 / 5).contains(&pair.now.since(start)));
     }
 }
 
