@@ -10,5 +10,5 @@ mod shared;
 
 pub(crate) use cubic::MAX_WINDOW;
 pub(crate) use pacer::Pacer;
-pub(crate) use shared::{Demand, Member, Report, Signal};
+pub(crate) use shared::{Demand, Member, Report, Signal, LARGEST_BURST};
 pub use shared::{SharedWindow, Waiters};

@@ -4,7 +4,7 @@
 //! [`SharedWindow`](crate::host::SharedWindow) if the host has one.
 
 use crate::host::{Host, Tally};
-use crate::path::{Demand, Member, Report, Signal, MAX_WINDOW};
+use crate::path::{Demand, Member, Report, Signal, LARGEST_BURST, MAX_WINDOW};
 use crate::units::{Deadline, Instant, Qpn};
 use crate::wire::ACK_INTERVAL;
 use crate::wqe::WqeTable;
@@ -18,6 +18,10 @@ const READ_WINDOW: u32 = 1 << 22;
 /// A QP that has met no congestion may have this many packets in flight without taking its turn.
 const FREE_PACKETS: u32 = 8;
 
+/// One that has needed more takes its turn until it has fallen idle this often with no such need. A burst
+/// of doorbells begins with some single ones, and would otherwise be cut after its free packets.
+const LULLS: u8 = 4;
+
 /// One whose peer has stopped answering may have this many.
 const STALLED_PACKETS: u32 = 4;
 
@@ -28,9 +32,9 @@ const CONGESTED_NS: u64 = 1_000_000_000;
 pub(crate) struct SendWindow {
     member: Member,
     report: Report,
-    /// Whether the QP takes its turn, and whether it has needed to since it last had nothing in flight.
+    /// Whether the QP takes its turn, and how many more times it may fall idle and still do so.
     is_busy: bool,
-    was_busy: bool,
+    lulls: u8,
     /// Whether the shared window has anything to learn or to give back at the end of a pass.
     is_unsettled: bool,
     /// Whether it has been refused in this pass, and how often it has been given room.
@@ -100,8 +104,8 @@ impl SendWindow {
             demand,
         );
         match demand.parts {
-            // The burst ends with a packet that would have asked for an ACK anyway.
-            0 if granted >= ACK_INTERVAL => {
+            // A burst that the window cuts short ends with a packet that would have asked for an ACK anyway.
+            0 if (ACK_INTERVAL..LARGEST_BURST).contains(&granted) => {
                 granted.wrapping_sub(table.cursor.psn.plus(granted).get() % ACK_INTERVAL)
             }
             _ => granted,
@@ -204,9 +208,12 @@ impl SendWindow {
             self.deadline = Deadline::NEVER;
         }
         self.grants = 0;
-        self.was_busy |= waiting != 0 || self.member.counted > FREE_PACKETS;
+        if waiting != 0 || self.member.counted > FREE_PACKETS {
+            self.lulls = LULLS;
+        }
         if table.outstanding() == 0 && !self.member.is_queued {
-            (self.is_busy, self.is_unsettled) = (core::mem::take(&mut self.was_busy), false);
+            (self.is_busy, self.is_unsettled) = (self.lulls != 0, false);
+            self.lulls = self.lulls.saturating_sub(1);
             self.rtt_ns = 0;
         }
     }

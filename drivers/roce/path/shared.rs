@@ -12,7 +12,7 @@ use crate::wire::ACK_INTERVAL;
 const BURST_NS: u64 = 1_000_000;
 
 /// The burst of a large window, which is two full buffers or more.
-const LARGEST_BURST: u32 = 128;
+pub(crate) const LARGEST_BURST: u32 = 128;
 
 /// A window that has been unused for this long starts afresh.
 const IDLE_NS: u64 = 1_000_000_000;
@@ -168,6 +168,10 @@ impl SharedWindow {
         now.since(self.limited_at) / 2 <= self.delay.smoothed_ns
     }
 
+    fn is_doubling(&self) -> bool {
+        self.cubic.is_in_slow_start() && !self.delay.is_rising()
+    }
+
     fn silence_ns(&self) -> u64 {
         SILENCE_NS.max(self.delay.smoothed_ns.saturating_mul(4))
     }
@@ -186,7 +190,7 @@ impl SharedWindow {
             return;
         }
         let rtt = self.delay.smoothed_ns;
-        match self.cubic.is_in_slow_start() && !self.delay.is_rising() {
+        match self.is_doubling() {
             true => self.cubic.grow_fast(packets),
             false => self.cubic.grow(packets, step.min(rtt), rtt),
         }
@@ -232,12 +236,23 @@ impl SharedWindow {
     /// The most packets to send at once. The last of them asks for an ACK.
     fn burst(&self) -> u32 {
         let window = self.packets();
-        let burst = match window {
-            ..24 => window / 2,
-            _ if window / 4 < ACK_INTERVAL => window / 4,
+        // More bursts cost more ACKs, and are gentler on a queue.
+        let burst = match window
+            >> if window < 24 || self.is_doubling() {
+                1
+            } else {
+                2
+            } {
+            part @ ..ACK_INTERVAL => part,
             _ => LARGEST_BURST,
         };
-        let timely = (BURST_NS.wrapping_mul(window.into())).checked_div(self.delay.least_ns);
+        let burst = burst.min(window);
+        // Until there has been congestion, any queue may be this machine's own, and need full batches.
+        let rtt = match self.cut_at {
+            Some(_) => self.delay.smoothed_ns,
+            None => self.delay.least_ns,
+        };
+        let timely = (BURST_NS.wrapping_mul(window.into())).checked_div(rtt);
         timely.map_or(burst, |timely| timely.max(2).min(burst.into()) as u32)
     }
 

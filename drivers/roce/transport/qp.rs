@@ -314,6 +314,12 @@ impl<R: DerefMut<Target = [Reply]> + Default> Qp<R> {
         !self.send.table.is_empty()
     }
 
+    /// Whether a request that it sends now could overtake an earlier one in the network.
+    #[inline]
+    pub fn may_overtake(&self) -> bool {
+        self.is_sending() && !(self.shared.window.is_waiting() && self.send.table.in_flight() == 0)
+    }
+
     /// Sends what is due: responses, then requests, up to `budget` packets of each. In an error
     /// state it flushes the queues instead.
     pub fn run<H: Host>(&mut self, host: &mut H, now: Instant, budget: u32) -> Progress {

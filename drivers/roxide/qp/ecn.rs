@@ -39,7 +39,7 @@ impl QpHost<'_, '_> {
             return;
         };
         let (path, to) = match self.qp.transport {
-            Transport::Ud => (Some(self.path_back(arrival, header.source)), header.source),
+            Transport::Ud => (self.path_back(arrival, header.source), header.source),
             _ => (self.resources.tx.path, engine.attributes().peer),
         };
         if path
@@ -50,11 +50,13 @@ impl QpHost<'_, '_> {
         }
     }
 
-    fn path_back(&self, arrival: &Arrival, to: Qpn) -> Path {
+    fn path_back(&self, arrival: &Arrival, to: Qpn) -> Option<Path> {
+        let is_local = || self.qp.table.get(to, self.bh).is_some();
+        (arrival.interface.is_some() || is_local()).then_some(())?;
         let mut path = Path::back(arrival.interface, &arrival.buffer);
         path.flow.source_port = source_port(0, self.qp.number, to);
         path.flow.destination_port = UDP_PORT;
-        path
+        Some(path)
     }
 
     fn send_cnp(&mut self, path: &Path, to: Qpn, cnp: &[u8; CNP_LEN]) -> Option<()> {

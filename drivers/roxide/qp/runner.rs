@@ -251,7 +251,8 @@ impl QueuePair {
             self.work.queue();
         }
         host.moment = Default::default();
-        if !engine.is_sending() {
+        // A QP that had to go to another CPU for its turn at the window would lose that turn.
+        if !engine.may_overtake() {
             host.resources.tx.cpu.unbind();
         }
         let progress = self.send(engine, &mut host);
