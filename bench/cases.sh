@@ -9,11 +9,12 @@ source "$GUEST/lib/figures.sh"
 source "$GUEST/lib/nvme.sh"
 # shellcheck source=selftests/guest/lib/moderation.sh
 source "$GUEST/lib/moderation.sh"
-# shellcheck source=bench/loss.sh
-source "$CHECKOUT/bench/loss.sh"
+# shellcheck source=bench/routed.sh
+source "$CHECKOUT/bench/routed.sh"
 
 # shellcheck disable=SC2034 # read by guest.sh
-SETTINGS=(jumbo standard one_device nvme nvme_without_trials steered steered_nvme lossy sizes memory regions)
+SETTINGS=(jumbo standard one_device nvme nvme_without_trials steered steered_nvme sizes memory regions
+	routed marking curves rxe_peer incast)
 
 set_up_veth() {
 	case $PEER in
@@ -30,7 +31,7 @@ bandwidth_cases() {
 		measure "write_bw_$1" MiB/s bandwidth perftest a b write -n "$(messages "$2")"
 		measure "read_bw_$1" MiB/s bandwidth perftest a b read -n "$(messages "$2")"
 		;;
-	tcp) measure "send_bw_$1" MiB/s socket_figure tcp_bw 65536 ;;
+	tcp) measure "send_bw_$1" MiB/s socket_figure a b tcp_bw 65536 ;;
 	esac
 }
 
@@ -47,7 +48,7 @@ cases_jumbo() {
 		SIZE=16384 measure write_1_qp MiB/s bandwidth perftest a b write -n 1000
 		measure write_1000_qps MiB/s many_qps
 		;;
-	tcp | udp) measure send_lat us socket_figure "${PEER}_lat" 64 ;;
+	tcp | udp) measure send_lat us socket_figure a b "${PEER}_lat" 64 ;;
 	esac
 	bandwidth_cases 9000 1000
 }
@@ -152,9 +153,10 @@ cases_regions() {
 	[[ ${MODE-} != wall ]] || measure dereg_mr_busy us deregistration on_busy_cpus
 }
 
-# An ACK may have to wait for a message from each of the other QPs.
+# An ACK may have to wait for a message from each of the other QPs. A short run on the wall clock
+# varies too much.
 many_qps() {
-	SIZE=16384 bandwidth perftest a b write -n 5 -q 1000 -t 1 -u 20
+	SIZE=16384 bandwidth perftest a b write -n "$([[ ${MODE-} == wall ]] && echo 20 || echo 5)" -q 1000 -t 1 -u 20
 }
 
 # A shorter run depends too much on where the scheduler first puts fio.
@@ -176,11 +178,11 @@ deregistration() {
 	field dereg_us "$(verbs_case "dereg.$1")"
 }
 
-# socket_figure TEST BYTES: qperf's latency in microseconds or bandwidth in MiB/s.
+# socket_figure CLIENT SERVER TEST BYTES: qperf's latency in microseconds or bandwidth in MiB/s.
 socket_figure() {
-	serve b qperf
-	server_is tcp_listening b 19765
-	on a qperf "${IPV4[b]}" --unify_units --precision 5 --time 1 --msg_size "$2" "$1" |
+	serve "$2" qperf
+	server_is tcp_listening "$2" 19765
+	on "$1" qperf "${IPV4[$2]}" --unify_units --precision 5 --time "${SPAN:-1}" --msg_size "$4" "$3" |
 		awk '$4 == "ns" { print $3 / 1000 } $4 == "bytes/sec" { print $3 / 2 ^ 20 }'
 }
 

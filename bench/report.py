@@ -10,6 +10,7 @@ from pathlib import Path
 from statistics import median
 
 from output import MODES, new_figure, print_rows, save
+from paths import draw_paths, print_shares
 
 SUBJECT = "roxide"
 PEERS = (SUBJECT, "rxe", "siw", "tcp", "udp")
@@ -115,6 +116,13 @@ def main() -> None:
         print(f"\n{MODES[mode]}")
         print_table(cases)
         print_scaling(cases)
+        medians = {
+            (name, peer): figure.median
+            for name, case in cases.items()
+            for peer, figure in case.figures.items()
+        }
+        print_shares(medians)
+        draw_paths(medians, output.with_name("paths.png"))
         if any(name.startswith("size_") for name in cases):
             draw_sizes(cases, output.with_name("sizes.png"))
     output.write_text(json.dumps(modes, default=asdict, indent=1) + "\n")

@@ -30,7 +30,7 @@ for mode in ${MODES:-counted wall}; do
 	*) die "a mode is 'counted' or 'wall', not '$mode'" ;;
 	esac
 	repeats=${REPEATS:-$repeats}
-	KERNEL=stock COUNTED=$counted TIMEOUT=${TIMEOUT:-$((1800 * repeats))} \
+	KERNEL=stock COUNTED=$counted TIMEOUT=${TIMEOUT:-$((3600 * repeats))} \
 		"$CHECKOUT/virtme-config/vm.sh" "$BENCH/guest.sh" \
 		"$SAMPLES" "$mode" "$repeats" "${FILTER:-.}" "${PEERS:-.*}" || status=$?
 done
