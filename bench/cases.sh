@@ -14,7 +14,7 @@ source "$CHECKOUT/bench/routed.sh"
 
 # shellcheck disable=SC2034 # read by guest.sh
 SETTINGS=(jumbo standard one_device nvme nvme_without_trials steered steered_nvme sizes memory regions
-	routed marking curves rxe_peer incast)
+	routed rxe_peer incast)
 
 set_up_veth() {
 	case $PEER in

@@ -49,6 +49,8 @@ cases_routed() {
 	routed_case loss_1 "netem loss 1%" 200 send read
 	routed_case reordering "netem delay 200us reorder 1%" 300 send read
 	SPAN=2 routed_case delay_10 "$DELAY 10ms" "$(messages_for_delay)" send read
+	marking_cases
+	curve_cases
 	[[ $PEER != tcp ]] || return 0
 	for verb in send write read; do
 		measure "bottleneck_8_qps_$verb" MiB/s through "$BOTTLENECK" "$verb" 25 -q 8
@@ -61,13 +63,8 @@ messages_for_delay() {
 	[[ $PEER == roxide ]] && echo 2500 || echo 200
 }
 
-set_up_marking() {
-	set_up_routed
-}
-
 # The traffic class is ECT(0).
-cases_marking() {
-	[[ $PEER =~ roxide|rxe|tcp && $MODE != wall ]] || return 0
+marking_cases() {
 	measure marking_send MiB/s through "$MARKING_BOTTLENECK" send 400 --tclass=2
 	[[ $PEER != tcp ]] || return 0
 	measure marking_read MiB/s through "$MARKING_BOTTLENECK" read 400 --tclass=2
@@ -83,15 +80,11 @@ sent_once() {
 	jq -n "100 * 64 * $(messages "$2") / ($(counter rdma_near sent_pkts) - $before)"
 }
 
-set_up_curves() {
-	set_up_routed
-}
-
 # More points for the plot.
-cases_curves() {
+curve_cases() {
 	local point
 
-	[[ $PEER =~ roxide|rxe|tcp && $MODE == counted && ${repeat-} == 1 ]] || return 0
+	[[ $MODE == counted && ${repeat-} == 1 ]] || return 0
 	for point in 0.01 0.1 3 10; do
 		routed_case "loss_$point" "netem loss $point%" "$([[ $PEER == rxe && $point != 0.* ]] && echo 30 || echo 300)" send
 	done

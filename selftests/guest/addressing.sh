@@ -4,6 +4,8 @@
 
 # shellcheck source=selftests/guest/lib.sh
 source "$(dirname "$0")/lib.sh"
+# shellcheck source=selftests/guest/lib/router.sh
+source "$GUEST/lib/router.sh"
 
 # link_local HOST
 link_local() {
@@ -21,20 +23,7 @@ uses_link_local() {
 # Host b is on another subnet, behind the host `router`.
 routed_hosts() {
 	IPV4[b]=198.51.100.2 IPV6[b]=2001:db8:1::2
-	add_host router
-	on router sysctl -q net.ipv4.ip_forward=1 net.ipv6.conf.all.forwarding=1
-	for host in a b; do
-		local gateway4=${IPV4[$host]%.*}.254 gateway6=${IPV6[$host]%:*}:fe
-
-		add_host "$host"
-		ip_on router "link add to_$host type veth peer name veth_$host netns $host" \
-			"address add $gateway4/24 dev to_$host" "address add $gateway6/64 dev to_$host nodad" \
-			"link set to_$host up"
-		configure "$host" "veth_$host"
-		ip_on "$host" "route add default via $gateway4" "route add ::/0 via $gateway6"
-		add_link "$host" "$DRIVER"
-		wait_ready "$host"
-	done
+	OFFLOAD=on behind_a_router a="$DRIVER" b="$DRIVER"
 }
 
 crosses_a_router() {

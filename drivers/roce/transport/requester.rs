@@ -5,13 +5,14 @@
 //! A message need not set AckReq if another is about to follow it, since one ACK covers both. If the
 //! other then cannot be sent, the last packet of the first is sent again with AckReq.
 
+mod limits;
+
 use super::context::{Context, Fatal, Progress};
 use super::send_state::SendState;
 use super::{completer, loss};
 use crate::host::{Diagnosis, Fault, GsoBatch, Host, Stat, Tally, TxError};
-use crate::path::Demand;
 use crate::wire::{Hint, Kind, PacketRun, Transport};
-use crate::wqe::{CompletesOn, Cursor, Operation, Request, Status, MAX_CUTS};
+use crate::wqe::{CompletesOn, Cursor, Operation, Request, Status};
 
 /// Acts on the timers, and then sends up to `budget` packets. While the queue `is_draining`, no
 /// request begins.
@@ -115,77 +116,6 @@ impl Pass<'_> {
             return None;
         }
         host.request(index)
-    }
-
-    /// Returns how many PSNs of `request`, which is at the cursor, its fence, the peer's resources and
-    /// credits allow.
-    #[inline]
-    fn peer_limit<H: Host>(
-        &self,
-        context: &mut Context<'_, H>,
-        cursor: &Cursor,
-        request: &Request,
-    ) -> u32 {
-        let SendState { table, credits, .. } = &*self.send;
-        let slots = || u32::from(context.qp.attributes.max_rd_atomic.max(1));
-        if (request.fence && cursor.replies_owed != 0)
-            || (request.expects_reply() && table.replies_owed(cursor) >= slots())
-        {
-            return 0;
-        }
-        credits.limit(context.host, table, cursor, request)
-    }
-
-    /// Returns how many PSNs the next batch may take, which starts with `request` and the `psns` that it
-    /// has left. Asks for more room if the pass has too little.
-    #[inline]
-    fn room<H: Host>(&mut self, context: &mut Context<'_, H>, request: &Request, psns: u32) -> u32 {
-        if !context.is_reliable() {
-            return context.qp.throttle.limit(context.now);
-        }
-        if self.send.is_repairing && self.send.table.has_skipped() {
-            return 0;
-        }
-        let expects_reply = request.expects_reply();
-        // A fixed window has other room for READs.
-        if self.room == 0 || (expects_reply && self.room < psns) || !context.host.shares_window() {
-            let slots = context.qp.attributes.max_rd_atomic.clamp(1, MAX_CUTS as u8);
-            let demand = Demand {
-                packets: psns,
-                parts: if expects_reply { slots.into() } else { 0 },
-                is_repeat: false,
-            };
-            let (table, is_stalled) = (&self.send.table, self.send.recovery.is_stalled());
-            let qp = &mut *context.qp;
-            self.room = (qp.window).room(
-                (context.host, qp.number),
-                context.now,
-                table,
-                demand,
-                is_stalled,
-            );
-        }
-        self.room.min(self.send.table.until_skip())
-    }
-
-    /// Returns how many of the `psns` that the READ at the cursor has left to ask for, given the `room`.
-    #[inline]
-    fn read_psns(&self, psns: u32, room: u32) -> u32 {
-        let (table, psn) = (&self.send.table, self.send.table.cursor.psn);
-        if psn == table.next_psn() {
-            return if psns <= room || table.can_cut() {
-                psns.min(room)
-            } else {
-                0
-            };
-        }
-        // A responder would take a part of a request that it has never had for a new one.
-        let is_executed = self.send.gap.is_open() && psn.is_before(self.send.executed);
-        match table.until_cut(psn, psns) {
-            _ if room == 0 => 0,
-            psns if is_executed => psns.min(table.until_skip()),
-            psns => psns,
-        }
     }
 
     /// Executes a request that sends nothing, unless that was done before going back.

@@ -7,7 +7,7 @@ IPV6+=([far]=2001:db8:a0::1 [near]=2001:db8:a1::1 [near2]=2001:db8:a2::1 [near3]
 	[near4]=2001:db8:a4::1)
 
 # behind_a_router HOST=TYPE...: TYPE is that of its link, or tcp for none. Segmentation offload is
-# off, so that the router sees single packets.
+# off, so that the router sees single packets, unless OFFLOAD is set.
 behind_a_router() {
 	local pair host gateway4 gateway6
 
@@ -22,14 +22,14 @@ behind_a_router() {
 			"link set to_$host up"
 		configure "$host" "veth_$host"
 		ip_on "$host" "route add default via $gateway4" "route add ::/0 via $gateway6"
-		on "$host" ethtool -K "veth_$host" tso off gso off tx-udp-segmentation off >/dev/null
+		[[ ${OFFLOAD-} ]] || on "$host" ethtool -K "veth_$host" tso off gso off tx-udp-segmentation off >/dev/null
 		[[ $pair != *=tcp ]] || continue
 		add_link "$host" "${pair#*=}"
 		wait_ready "$host"
 	done
 	# No loss is then to fall on ARP.
 	for pair; do
-		on "${pair%=*}" ping -qc1 "${IPV4[far]}" >/dev/null
+		on "${pair%=*}" ping -qc1 "${IPV4[${1%=*}]}" >/dev/null
 	done
 }
 

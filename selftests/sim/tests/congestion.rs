@@ -3,7 +3,7 @@
 //! Congestion control, on paths of many shapes. Time is virtual, so the shares are exact.
 
 use roce::wire::Transport;
-use roce::{Instant, Status};
+use roce::{Instant, Operation, Status};
 use sim::work::*;
 use sim::{Dumbbell, Shape, Shared, A, B, MS, US};
 
@@ -246,6 +246,17 @@ fn a_qp_whose_peer_is_gone_holds_up_no_other() {
         }
         assert!(net.shares(1000 * MS)[0] > NEARLY_ALL);
     }
+}
+
+#[test]
+fn a_request_with_no_packets_fails_though_the_window_is_full() {
+    let mut net = dumbbell(NARROW, &bulk()[0], 1, 32);
+    net.shares(500 * MS);
+    for flow in &mut net.flows[16..] {
+        flow.work = Work::new(Operation::Invalid(Status::LocalLength), 0);
+    }
+    net.shares(2000 * MS);
+    assert!((net.flows[16..].iter()).all(|flow| flow.failures[0].1 == Status::LocalLength));
 }
 
 #[test]
