@@ -61,7 +61,8 @@ pub trait Wire {
 /// Whether the runs after `first` are given to [`Wire::transmit`] as followers, and not as a sequel.
 fn has_followers(first: &PacketRun) -> bool {
     let is_one_packet = first.skipped == 0 && first.packets_before_last() == 0;
-    is_one_packet && !first.header.kind.is_response()
+    // `Train::pass_to` cannot find the SRQ of a follower.
+    is_one_packet && !first.header.kind.is_response() && first.xrc.is_none()
 }
 
 /// Collects in a batch what one call of [`Wire::transmit`] can be offered.

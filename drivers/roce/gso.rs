@@ -145,6 +145,7 @@ impl GsoBatch {
                 break;
             };
             run.load_next(&request, left);
+            run.name_srq(|index| host.srq_number(index));
             left = left.saturating_sub(run.count);
             run.is_followed = self.is_followed || (left == 0 && self.is_cut);
             visit(host, &run)?;

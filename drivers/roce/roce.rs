@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The RoCE v2 transport: wire format, RC, UC and UD queue pairs, completion moderation and stamps.
+//! The RoCE v2 transport: wire format, RC, XRC, UC and UD queue pairs, moderation and stamps.
 //!
 //! There is no I/O, clock, lock or allocation here. A [`Qp`] is told of packets and of the time,
 //! and acts through the [`Host`](host::Host) that it is given, so the same source runs in softirq

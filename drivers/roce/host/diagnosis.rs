@@ -66,6 +66,15 @@ pub enum Diagnosis {
     RnrRetryExceeded(u8),
     /// A response of this kind and length does not answer the oldest request.
     BadResponse(Kind, u32),
+    /// Only one of a packet and its QP is XRC, or the packet is for the other kind of XRC QP.
+    XrcMismatch,
+    /// An XRC request names this SRQ, which the QP's domain does not have.
+    NoSrq(u32),
+    /// A packet names another SRQ than the one that its message began with.
+    SrqChanged {
+        first: u32,
+        found: u32,
+    },
 }
 
 /// What made a requester go back.
@@ -164,6 +173,9 @@ impl fmt::Display for Diagnosis {
                 f,
                 "the peer posted no receive within rnr_retry {limit}: post sooner, or raise that"
             ),
+            Self::XrcMismatch => write!(f, "dropped a packet for another type of QP: connect an XRC send QP to an XRC receive QP"),
+            Self::NoSrq(number) => write!(f, "refused a request for SRQ {number}, which is not in this QP's XRC domain: set remote_srqn to what ibv_get_srq_num gives here"),
+            Self::SrqChanged { first, found } => write!(f, "refused a packet for SRQ {found} in a message for SRQ {first}"),
             Self::BadResponse(kind, length) => write!(
                 f,
                 "a {kind:?} of {length} bytes does not answer it: give both QPs the same path MTU"

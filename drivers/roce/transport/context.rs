@@ -4,10 +4,10 @@
 
 use crate::attributes::Attributes;
 use crate::congestion::{SendWindow, Throttle, TxBackoff};
-use crate::host::{GsoBatch, Host, Pushed, TxError};
+use crate::host::{GsoBatch, Host, Pushed, Role, TxError};
 use crate::path::Signal;
 use crate::units::{Instant, Psn, Qpn};
-use crate::wire::{Aeth, Header, Hint, Kind, PacketRun, Syndrome, Transport};
+use crate::wire::{Aeth, Header, Hint, Kind, Packet, PacketRun, Syndrome, Transport};
 
 /// Whether a QP has more to do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,6 +29,8 @@ pub(super) struct Fatal;
 /// What the requester and responder share.
 pub(super) struct Shared {
     pub(super) transport: Transport,
+    /// The one role that it has, if it is XRC.
+    pub(super) xrc: Option<Role>,
     pub(super) number: Qpn,
     pub(super) attributes: Attributes,
     pub(super) backoff: TxBackoff,
@@ -39,6 +41,22 @@ pub(super) struct Shared {
 }
 
 impl Shared {
+    #[inline]
+    pub(super) fn is_xrc(&self) -> bool {
+        self.xrc.is_some()
+    }
+
+    /// Whether `packet` is XRC just if the QP is, and then is for the role that the QP has.
+    #[inline]
+    pub(super) fn suits_xrc(&self, packet: &Packet<'_>) -> bool {
+        match self.xrc {
+            None => !packet.is_xrc(),
+            Some(role) => {
+                packet.is_xrc() && packet.header.kind.is_response() == (role == Role::Requester)
+            }
+        }
+    }
+
     /// Returns a header with the fields that all of the QP's packets have in common.
     #[inline]
     pub(super) fn header(&self, psn: Psn) -> Header {
@@ -120,7 +138,7 @@ impl<H: Host> Context<'_, H> {
             aeth: Aeth { syndrome, msn },
             ..self.qp.header(psn)
         };
-        let mut run = PacketRun::bare(header);
+        let mut run = PacketRun::bare(header, self.qp.is_xrc());
         run.hint = hint;
         self.transmit(&run, |_, _| {})
     }

@@ -52,6 +52,7 @@ impl<R: DerefMut<Target = [Reply]> + Default> Qp<R> {
         Self {
             shared: Shared {
                 transport,
+                xrc: None,
                 number,
                 attributes: Attributes::default(),
                 backoff: TxBackoff::default(),
@@ -66,6 +67,15 @@ impl<R: DerefMut<Target = [Reply]> + Default> Qp<R> {
         }
     }
 
+    /// An XRC QP in the reset state: a send QP if it is the requester, or else a receive QP. XRC is RC
+    /// with one direction to each connection, and with [an SRQ](crate::Queues::select_srq) named in
+    /// each request.
+    pub fn new_xrc(role: Role, number: Qpn) -> Self {
+        let mut qp = Self::new(Transport::Rc, number);
+        qp.shared.xrc = Some(role);
+        qp
+    }
+
     /// The present state.
     pub fn state(&self) -> State {
         self.state
@@ -75,7 +85,9 @@ impl<R: DerefMut<Target = [Reply]> + Default> Qp<R> {
     /// A reset forgets all work without completing it, so the host must empty its queues too.
     pub fn set_state(&mut self, state: State) {
         if state == State::Reset {
+            let xrc = self.shared.xrc;
             *self = Self::new(self.shared.transport, self.shared.number);
+            self.shared.xrc = xrc;
         } else if state != self.state {
             if matches!(state, State::SendError | State::Error) {
                 self.send = SendState::new(self.send.table.next_psn());
@@ -247,8 +259,10 @@ impl<R: DerefMut<Target = [Reply]> + Default> Qp<R> {
             host.note(Stat::BadPkey);
             return Ok(());
         }
-        if !listening || header.transport != self.shared.transport {
+        let suits_xrc = self.shared.suits_xrc(packet);
+        if !listening || header.transport != self.shared.transport || !suits_xrc {
             host.diagnose(match header.transport == self.shared.transport {
+                _ if !suits_xrc => Diagnosis::XrcMismatch,
                 true => Diagnosis::WrongState(self.state),
                 false => Diagnosis::WrongTransport(header.transport),
             });
@@ -374,6 +388,9 @@ impl<R: DerefMut<Target = [Reply]> + Default> Qp<R> {
         let flushed = Received::failed(Status::Flushed);
         if host.shares_receives() {
             if host.holds_receive() {
+                if self.shared.is_xrc() {
+                    host.select_srq(self.responder.srq());
+                }
                 host.complete_receive(&flushed);
             }
             self.raise_once(host, Event::LastReceive);

@@ -37,6 +37,8 @@ impl Default for Content {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Reply {
     content: Content,
+    /// On an XRC QP, the SRQ in whose protection domain `content` is read.
+    srq: u32,
     /// The PSN at which `content` starts. A retried READ moves it.
     psn: Psn,
     /// The PSN after the last, and how many the request took.
@@ -61,11 +63,14 @@ impl Reply {
             msn: self.msn,
         };
         match self.content {
-            Content::Original(operand) => PacketRun::bare(Header {
-                kind: Kind::AtomicAck,
-                operand,
-                ..header
-            }),
+            Content::Original(operand) => PacketRun::bare(
+                Header {
+                    kind: Kind::AtomicAck,
+                    operand,
+                    ..header
+                },
+                qp.is_xrc(),
+            ),
             Content::Data(range) => {
                 let rest = range.skip(mtu.bytes_in(self.sent));
                 header.kind = Kind::ReadResponse;
@@ -75,7 +80,7 @@ impl Reply {
                     remaining: rest.length,
                     count: self.unsent.min(budget),
                     source: Source::Remote(rest),
-                    ..PacketRun::bare(header)
+                    ..PacketRun::bare(header, qp.is_xrc())
                 }
             }
         }
@@ -136,11 +141,12 @@ impl<R: DerefMut<Target = [Reply]>> Replies<R> {
         self.slots.len() as u32
     }
 
-    pub(super) fn add(&mut self, content: Content, psn: Psn, psns: u32, msn: u32) {
+    pub(super) fn add(&mut self, (content, srq): (Content, u32), psn: Psn, psns: u32, msn: u32) {
         let len = self.slots.len();
         if let Some(slot) = self.slots.get_mut(self.next) {
             *slot = Reply {
                 content,
+                srq,
                 psn,
                 end: psn.plus(psns),
                 psns,
@@ -163,14 +169,15 @@ impl<R: DerefMut<Target = [Reply]>> Replies<R> {
     /// Whether `request` is the next part of the latest READ. That needs no slot, so that a requester
     /// which cuts a READ is never refused where one that does not would be answered.
     #[cold]
-    pub(super) fn is_next_part(&mut self, request: &Header, mtu: Mtu) -> bool {
+    pub(super) fn is_next_part(&mut self, request: &Packet<'_>, mtu: Mtu) -> bool {
+        let (srq, request) = (request.xrc.unwrap_or(0), &request.header);
         let (Some(&mut latest), next) = (self.at(1), request.remote) else {
             return false;
         };
         let Content::Data(range) = latest.content else {
             return false;
         };
-        (request.kind, request.psn) == (Kind::Read, latest.end)
+        (request.kind, request.psn, srq) == (Kind::Read, latest.end, latest.srq)
             && range.length == mtu.bytes_in(latest.end.since(latest.psn))
             && (next.key, next.address) == (range.key, range.skip(range.length).address)
             && (1..=MAX_MESSAGE.saturating_sub(range.length)).contains(&next.length)
@@ -224,7 +231,8 @@ impl<R: DerefMut<Target = [Reply]>> Replies<R> {
     /// Queues the `psns` packets that a duplicate READ now asks for, and says whether it starts in a
     /// READ that is still on record. If it `is_longer` than all that has been asked, the record grows.
     pub(super) fn read_again(&mut self, request: &Packet<'_>, mtu: Mtu, is_longer: bool) -> bool {
-        let (is_selective, request) = (request.hint.has(Hint::HAS_WINDOW), &request.header);
+        let (has_window, srq) = (request.hint.has(Hint::HAS_WINDOW), request.xrc.unwrap_or(0));
+        let request = &request.header;
         let (mut range, mut psns) = (request.remote, mtu.packets_for(request.remote.length));
         let is_read = |(_, reply): &(usize, &mut Reply)| matches!(reply.content, Content::Data(_));
         let Some((age, reply)) = self.find(request.psn).filter(is_read) else {
@@ -233,15 +241,15 @@ impl<R: DerefMut<Target = [Reply]>> Replies<R> {
         if is_longer {
             (reply.end, reply.psns) = (request.psn.plus(psns), psns);
         }
-        // Such a requester still waits for the rest.
-        if let (Content::Data(whole), true) = (reply.content, is_selective && reply.unsent != 0) {
+        // A requester that has a window still waits for the rest.
+        if let (Content::Data(whole), true) = (reply.content, has_window && reply.unsent != 0) {
             let skipped = request.psn.since(reply.psn);
             let rest = whole.skip(mtu.bytes_in(skipped.min(reply.sent)));
             if skipped <= reply.sent && rest.length > range.length {
                 (range, psns) = (rest, mtu.packets_for(rest.length));
             }
         }
-        reply.content = Content::Data(range);
+        (reply.content, reply.srq) = (Content::Data(range), srq);
         (reply.psn, reply.unsent, reply.sent) = (request.psn, psns, 0);
         reply.replayed = true;
         self.open = self.open.max(age);
@@ -284,13 +292,17 @@ impl<R: DerefMut<Target = [Reply]>> Replies<R> {
             if limit == 0 {
                 return Sending::Paused(Progress::Idle);
             }
+            // If the SRQ has gone, so has its protection domain, and the host denies the memory.
+            if context.qp.is_xrc() {
+                context.host.select_srq(reply.srq);
+            }
             let run = reply.run(context.qp, limit);
             let next_age = self.open.wrapping_sub(1);
             let sent = context.transmit(&run, |context, batch| {
                 // The next reply may share the batch if all of this one is in it.
                 let room = limit.saturating_sub(run.count);
                 if next_age != 0 && room != 0 && batch.packets() == run.count {
-                    if let Some(next) = self.unsent(next_age) {
+                    if let Some(next) = self.unsent(next_age).filter(|next| next.srq == reply.srq) {
                         // A reply that cannot be pushed meets its error again when it is first.
                         let _ = context.host.push(batch, &next.run(context.qp, room));
                     }

@@ -158,12 +158,13 @@ impl Pass<'_> {
         if limit == 0 {
             return Err(Stop::Blocked);
         }
-        let mut run = PacketRun::bare(context.qp.header(cursor.psn));
+        let mut run = PacketRun::bare(context.qp.header(cursor.psn), context.qp.is_xrc());
         (run.mtu, run.index) = (context.qp.attributes.mtu, cursor.index);
         let is_datagram = context.qp.transport == Transport::Ud;
         if is_datagram {
             (run.header.source, run.header.qkey) = (context.qp.number, context.qp.attributes.qkey);
         }
+        run.name_srq(|index| context.host.srq_number(index));
         run.load(request, cursor.skipped, limit);
         run.check(request).map_err(Stop::Failed)?;
         let is_new = cursor.psn == self.send.table.next_psn();
@@ -275,6 +276,7 @@ impl Pass<'_> {
             }
             let run = previous.get_or_insert(*first);
             run.load_next(&next, limit);
+            run.name_srq(|index| context.host.srq_number(index));
             if run.check(&next).is_err() {
                 break;
             }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The responder of an RC or UC QP: executes requests in PSN order, and acknowledges them.
+//! The responder of an RC, XRC or UC QP: executes requests in PSN order, and acknowledges them.
 
 mod disorder;
 
@@ -36,6 +36,8 @@ pub(super) struct Responder<R> {
     /// The RNR NAKs that have been sent for the expected PSN.
     rnr_naks: u8,
     message: Message,
+    /// The SRQ of the latest XRC request.
+    srq: u32,
     pub(super) replies: Replies<R>,
     gap: Gap,
     /// The ACK or NAK to send after the replies. A later one takes its place.
@@ -49,6 +51,10 @@ pub(super) struct Responder<R> {
 impl<R: DerefMut<Target = [Reply]>> Responder<R> {
     pub(super) fn expected(&self) -> Psn {
         self.expected
+    }
+
+    pub(super) fn srq(&self) -> u32 {
+        self.srq
     }
 
     #[inline]
@@ -110,9 +116,11 @@ impl<R: DerefMut<Target = [Reply]>> Responder<R> {
             self.on_retry(context.host, packet.hint);
         }
         let has_slot = matches!(header.kind, Kind::Send | Kind::Write) || self.replies.has_room();
-        let outcome = match has_slot || self.replies.is_next_part(header, context.qp.attributes.mtu)
+        let outcome = match has_slot || self.replies.is_next_part(packet, context.qp.attributes.mtu)
         {
-            true => self.message.execute(context, packet),
+            true => self
+                .select_srq(context.host, packet)
+                .and_then(|()| self.message.execute(context, packet)),
             false => Err(invalid(
                 context.host,
                 Diagnosis::NoReplySlot(self.replies.capacity()),
@@ -133,7 +141,9 @@ impl<R: DerefMut<Target = [Reply]>> Responder<R> {
                 let psns = content.psns(context.qp.attributes.mtu);
                 match content {
                     Content::Data(range) if !has_slot => self.replies.extend(range, psns),
-                    _ => self.replies.add(content, header.psn, psns, self.msn),
+                    _ => self
+                        .replies
+                        .add((content, self.srq), header.psn, psns, self.msn),
                 }
                 // The reply acknowledges all that came before.
                 self.pending_ack = None;
@@ -143,6 +153,24 @@ impl<R: DerefMut<Target = [Reply]>> Responder<R> {
             Err(refusal) => self.refuse(context, header.psn, refusal),
         }
         Ok(())
+    }
+
+    /// Has the host use the SRQ that an XRC request names.
+    #[inline(always)]
+    fn select_srq(&mut self, host: &mut impl Host, packet: &Packet<'_>) -> Result<(), Refusal> {
+        let Some(found) = packet.xrc else {
+            return Ok(());
+        };
+        // A first packet that has stalled may have taken a receive already.
+        if found != self.srq && (self.message != Message::None || host.holds_receive()) {
+            let first = self.srq;
+            return Err(invalid(host, Diagnosis::SrqChanged { first, found }));
+        }
+        self.srq = found;
+        match host.select_srq(found) {
+            true => Ok(()),
+            false => Err(invalid(host, Diagnosis::NoSrq(found))),
+        }
     }
 
     #[inline]

@@ -13,3 +13,4 @@ pub const GRH_LEN: usize = 40;
 
 pub(crate) const BTH_LEN: usize = 12;
 pub(crate) const ICRC_LEN: usize = 4;
+pub(super) const XRCETH_LEN: usize = 4;

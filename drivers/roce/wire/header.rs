@@ -6,13 +6,16 @@ use super::constants::{BTH_LEN, DEFAULT_PKEY};
 use super::opcode::{Kind, Opcode, Position, Transport, With};
 use crate::units::{Access, Key, Psn, Qpn};
 
-/// The length of the longest headers, which are a BTH and an AtomicETH.
-pub(super) const MAX_HEADER_LEN: usize = 40;
+/// The length of the longest headers, which are a BTH, an XRCETH and an AtomicETH.
+pub(super) const MAX_HEADER_LEN: usize = 44;
 
 pub(super) const SOLICITED: u8 = 0x80;
 pub(super) const PAD_SHIFT: u8 = 4;
 pub(super) const VERSION_MASK: u8 = 0x0f;
 pub(super) const ACK_REQUEST: u32 = 1 << 31;
+
+/// The bits of an XRCETH that hold the number of an SRQ. The others are reserved.
+pub(super) const SRQ_MASK: u32 = 0xff_ffff;
 
 /// Returns the last word of a BTH, which holds AckReq and the PSN.
 #[inline]
@@ -133,7 +136,7 @@ pub struct Aeth {
     pub msn: u32,
 }
 
-/// All the transport headers of a packet. Fields that its opcode lacks are ignored.
+/// The transport headers of a packet, but for an XRCETH. Fields that its opcode lacks are ignored.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[allow(missing_docs)]
 pub struct Header {
@@ -160,13 +163,13 @@ pub struct Header {
 impl Header {
     /// The opcode of the packet at `position` in its message, if there is one.
     #[inline]
-    pub(super) fn opcode(&self, position: Position) -> Option<&'static Opcode> {
+    pub(super) fn opcode(&self, position: Position, is_xrc: bool) -> Option<&'static Opcode> {
         let with = match self.trailer {
             ImmOrInv::Immediate(_) if position.ends() => With::Immediate,
             ImmOrInv::Invalidate(_) if position.ends() => With::Invalidate,
             _ => With::Nothing,
         };
-        Opcode::find(self.transport, self.kind, position, with)
+        Opcode::find((self.transport, is_xrc), self.kind, position, with)
     }
 
     /// The BTH of the packet `index` places after the one that `self.psn` names.
@@ -203,11 +206,15 @@ impl Header {
         &self,
         opcode: &Opcode,
         bth: [u8; BTH_LEN],
+        srq: u32,
         out: &mut [u8; MAX_HEADER_LEN],
     ) -> Option<()> {
         let (has, mut out) = (&opcode.has, Writer(out));
 
         out.put(bth)?;
+        if has.xrceth {
+            out.put(srq.to_be_bytes())?;
+        }
         if has.deth {
             out.put(self.qkey.to_be_bytes())?;
             out.put(self.source.get().to_be_bytes())?;

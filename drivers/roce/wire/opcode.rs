@@ -2,12 +2,12 @@
 
 //! The table of BTH opcodes. The kernel lists their numbers in `include/rdma/ib_pack.h`.
 
-use super::constants::BTH_LEN;
+use super::constants::{BTH_LEN, XRCETH_LEN};
 
 /// A transport service, numbered as in the top three bits of an opcode.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Transport {
-    /// Reliable connection.
+    /// Reliable connection. XRC counts as this too: see [`Qp::new_xrc`](crate::Qp::new_xrc).
     #[default]
     Rc = 0x00,
     /// Unreliable connection.
@@ -95,6 +95,7 @@ pub(super) enum With {
 /// The headers that may follow the BTH, in the order in which they do.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Extensions {
+    pub(super) xrceth: bool,
     pub(super) deth: bool,
     pub(super) feth: bool,
     pub(super) reth: bool,
@@ -109,6 +110,7 @@ pub(super) struct Extensions {
 pub(super) struct Opcode {
     pub(super) code: u8,
     pub(super) transport: Transport,
+    pub(super) is_xrc: bool,
     pub(super) kind: Kind,
     pub(super) position: Position,
     pub(super) with: With,
@@ -117,12 +119,15 @@ pub(super) struct Opcode {
     pub(super) header_len: u8,
 }
 
+/// The top three bits of an XRC opcode. The others are as for RC.
+const XRC: u8 = 0xa0;
+
 /// In place of the low bits of an opcode that does not exist.
 const UNDEFINED: u8 = 0x1f;
 
 /// The opcodes by their numbers, and the low bits of those by kind, position and trailer.
 struct Tables {
-    opcodes: [Option<Opcode>; 0x80],
+    opcodes: [Option<Opcode>; 0xc0],
     low_bits: [[[u8; 4]; 4]; Kind::AtomicAck as usize + 1],
 }
 
@@ -134,7 +139,7 @@ impl Opcode {
 
     #[inline]
     pub(super) fn find(
-        transport: Transport,
+        (transport, is_xrc): (Transport, bool),
         kind: Kind,
         position: Position,
         with: With,
@@ -144,7 +149,7 @@ impl Opcode {
             .get(kind as usize)?
             .get(position as usize)?
             .get(with as usize)?;
-        Self::decode(transport as u8 | low_bits)
+        Self::decode(if is_xrc { XRC } else { transport as u8 } | low_bits)
     }
 }
 
@@ -160,6 +165,7 @@ impl Tables {
     ) {
         use Kind::*;
         let has = Extensions {
+            xrceth: false,
             deth: matches!(transport, Transport::Ud),
             feth: matches!(kind, Flush),
             reth: matches!(kind, Write | Read | Flush | AtomicWrite) && position.starts(),
@@ -176,15 +182,23 @@ impl Tables {
             + 8 * has.atomic_ack_eth as u8
             + 4 * !matches!(with, With::Nothing) as u8;
         let code = transport as u8 | low_bits;
-        self.opcodes[code as usize] = Some(Opcode {
+        let mut opcode = Opcode {
             code,
             transport,
+            is_xrc: false,
             kind,
             position,
             with,
             has,
             header_len,
-        });
+        };
+        self.opcodes[code as usize] = Some(opcode);
+        if matches!(transport, Transport::Rc) {
+            (opcode.code, opcode.is_xrc) = (XRC | low_bits, true);
+            opcode.has.xrceth = !kind.is_response();
+            opcode.header_len += XRCETH_LEN as u8 * opcode.has.xrceth as u8;
+            self.opcodes[opcode.code as usize] = Some(opcode);
+        }
         self.low_bits[kind as usize][position as usize][with as usize] = low_bits;
     }
 }
@@ -193,7 +207,7 @@ macro_rules! opcodes {
     ($($code:literal $kind:ident $position:ident $with:ident [$($transport:ident)|+])*) => {
         static TABLES: Tables = {
             let mut tables = Tables {
-                opcodes: [None; 0x80],
+                opcodes: [None; 0xc0],
                 low_bits: [[[UNDEFINED; 4]; 4]; Kind::AtomicAck as usize + 1],
             };
             $($(tables.add($code, Transport::$transport, Kind::$kind, Position::$position, With::$with);)+)*

@@ -2,9 +2,9 @@
 
 //! Parses received packets.
 
-use super::constants::{BTH_LEN, DEFAULT_PKEY, ICRC_LEN};
+use super::constants::{BTH_LEN, DEFAULT_PKEY, ICRC_LEN, XRCETH_LEN};
 use super::header::{Aeth, Flush, Header, ImmOrInv, Syndrome};
-use super::header::{ACK_REQUEST, PAD_SHIFT, SOLICITED, VERSION_MASK};
+use super::header::{ACK_REQUEST, PAD_SHIFT, SOLICITED, SRQ_MASK, VERSION_MASK};
 use super::hint::Hint;
 use super::opcode::{Opcode, Position, With};
 use super::payload::{Data, StridedPayload};
@@ -45,6 +45,8 @@ pub struct Packet<'a> {
     /// The credit code, if it has an AETH that is an ACK.
     pub(crate) credits: Option<u8>,
     pub(crate) hint: Hint,
+    /// If it is XRC: the SRQ that a request names, or zero in a response.
+    pub(crate) xrc: Option<u32>,
     /// If it stands for several packets, this is their number and their payload.
     pub(super) merged: Option<(u32, Data<'a>)>,
 }
@@ -64,6 +66,7 @@ impl<'a> Packet<'a> {
             .ok_or(Malformed::Unknown)?;
         let Opcode {
             transport,
+            is_xrc,
             kind,
             position,
             with,
@@ -86,6 +89,10 @@ impl<'a> Packet<'a> {
             ..Header::default()
         };
 
+        let xrc = match has.xrceth {
+            true => Some(input.u32()? & SRQ_MASK),
+            false => is_xrc.then_some(0),
+        };
         if has.deth {
             header.qkey = input.u32()?;
             header.source = Qpn::new(input.u32()?);
@@ -135,8 +142,21 @@ impl<'a> Packet<'a> {
             payload,
             credits,
             hint: Hint::from_bits((destination >> 24) as u8),
+            xrc,
             merged: None,
         })
+    }
+
+    /// Whether its opcode is one of XRC's. Its header gives the transport as RC.
+    #[inline]
+    pub fn is_xrc(&self) -> bool {
+        self.xrc.is_some()
+    }
+
+    /// The number in its XRCETH, which every packet of an XRC request has.
+    #[inline]
+    pub fn srq_number(&self) -> Option<u32> {
+        self.xrc.filter(|_| !self.header.kind.is_response())
     }
 
     /// Returns all of a single packet but its payload, for a host that keeps that apart.
@@ -147,6 +167,7 @@ impl<'a> Packet<'a> {
             payload: &[],
             credits: self.credits,
             hint: self.hint,
+            xrc: self.xrc,
             merged: None,
         }
     }
@@ -158,18 +179,23 @@ impl<'a> Packet<'a> {
     pub fn extend(&mut self, buffer: &'a [u8], segment: usize, limit: u32) -> Option<()> {
         (self.header.position == Position::Middle).then_some(())?;
         let common = buffer.first_chunk::<8>()?;
+        let xrceth_of = |packet: &'a [u8]| packet.get(BTH_LEN..)?.first_chunk::<XRCETH_LEN>();
+        let xrceth = self.srq_number().and_then(|_| xrceth_of(buffer));
         let (mut count, mut rest) = (1, buffer.get(segment..)?);
         while let Some((next, after)) = rest.split_at_checked(segment).filter(|_| count < limit) {
             let (start, sequence) = next.split_first_chunk()?;
             let sequence = u32::from_be_bytes(*sequence.first_chunk()?);
-            if start != common || Psn::new(sequence) != self.header.psn.plus(count) {
+            if start != common
+                || Psn::new(sequence) != self.header.psn.plus(count)
+                || (xrceth.is_some() && xrceth_of(next) != xrceth)
+            {
                 break;
             }
             self.header.ack_request |= sequence & ACK_REQUEST != 0;
             (count, rest) = (count.wrapping_add(1), after);
         }
         let payloads = StridedPayload {
-            bytes: buffer.get(BTH_LEN..)?,
+            bytes: buffer.get(xrceth.map_or(BTH_LEN, |_| BTH_LEN + XRCETH_LEN)..)?,
             length: self.payload.len() as u32,
             stride: segment as u32,
             count,

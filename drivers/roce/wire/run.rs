@@ -2,10 +2,10 @@
 
 //! Cuts a message into the packets that are sent.
 
-use super::constants::{BTH_LEN, ICRC_LEN};
-use super::header::{sequence_word, Header, Reth, MAX_HEADER_LEN};
+use super::constants::{BTH_LEN, ICRC_LEN, XRCETH_LEN};
+use super::header::{sequence_word, Header, Reth, MAX_HEADER_LEN, SRQ_MASK};
 use super::hint::Hint;
-use super::opcode::{Kind, Position, Transport};
+use super::opcode::{Kind, Opcode, Position, Transport};
 use super::packet::Packet;
 use super::payload::Data;
 use crate::units::{Mtu, Psn};
@@ -46,6 +46,8 @@ pub struct PacketRun {
     pub(crate) is_followed: bool,
     /// Only a run of one packet has one, and no run follows it in a batch.
     pub(crate) hint: Hint,
+    /// If it is XRC: the SRQ that a request names, or zero in a response.
+    pub(crate) xrc: Option<u32>,
 }
 
 /// One packet to send: its headers, then `payload` bytes of the source, its pad and its ICRC.
@@ -81,13 +83,14 @@ pub struct Middles {
     /// The PSN of the run's first packet.
     psn: Psn,
     common: [u8; 8],
+    xrceth: Option<[u8; XRCETH_LEN]>,
     payload: u32,
     /// The run's [`PacketRun::stop_index`], if its packets can set AckReq.
     stop_index: Option<u32>,
 }
 
 impl Middles {
-    /// Returns the headers and payload length of packet `index` of the run, if it is a MIDDLE packet.
+    /// Returns the BTH and payload length of packet `index` of the run, if it is a MIDDLE packet.
     #[inline]
     pub fn get(&self, index: u32) -> Option<([u8; BTH_LEN], u32)> {
         self.indices.contains(&index).then_some(())?;
@@ -96,6 +99,12 @@ impl Middles {
         *bth.first_chunk_mut()? = self.common;
         *bth.last_chunk_mut()? = sequence_word(self.psn.plus(index), ack_request).to_be_bytes();
         Some((bth, self.payload))
+    }
+
+    /// What follows each BTH, if the run is an XRC request.
+    #[inline]
+    pub fn xrceth(&self) -> Option<&[u8; XRCETH_LEN]> {
+        self.xrceth.as_ref()
     }
 }
 
@@ -113,7 +122,7 @@ fn pad_for(payload: u32) -> u8 {
 impl PacketRun {
     /// Returns a run of one packet with no payload.
     #[inline]
-    pub(crate) fn bare(header: Header) -> Self {
+    pub(crate) fn bare(header: Header, is_xrc: bool) -> Self {
         Self {
             header,
             mtu: Mtu::default(),
@@ -124,6 +133,7 @@ impl PacketRun {
             index: 0,
             is_followed: false,
             hint: Hint::default(),
+            xrc: is_xrc.then_some(0),
         }
     }
 
@@ -167,7 +177,7 @@ impl PacketRun {
     pub fn packet(&self, index: u32) -> Option<Outgoing> {
         (index < self.count).then_some(())?;
         let (position, payload) = self.position_and_payload(index);
-        let opcode = self.header.opcode(position)?;
+        let opcode = self.opcode(position)?;
         let ack_request =
             self.needs_acks() && sets_ack_req(self.header.psn, index, self.stop_index());
         let mut bth = (self.header).bth(opcode, index, pad_for(payload), ack_request);
@@ -177,7 +187,8 @@ impl PacketRun {
             headers_len: opcode.header_len.into(),
             payload,
         };
-        self.header.encode(opcode, bth, &mut packet.headers)?;
+        self.header
+            .encode(opcode, bth, self.xrc.unwrap_or(0), &mut packet.headers)?;
         Some(packet)
     }
 
@@ -186,20 +197,35 @@ impl PacketRun {
     pub fn middles(&self) -> Option<Middles> {
         let indices = u32::from(self.skipped == 0)..self.packets_before_last();
         (!indices.is_empty() && self.hint == Hint::default()).then_some(())?;
-        let bth = (self.header).bth(self.header.opcode(Position::Middle)?, 0, 0, false);
+        let opcode = self.opcode(Position::Middle)?;
+        let bth = self.header.bth(opcode, 0, 0, false);
         Some(Middles {
             indices,
             common: *bth.first_chunk()?,
+            xrceth: self.xrc.filter(|_| opcode.has.xrceth).map(u32::to_be_bytes),
             psn: self.header.psn,
             payload: self.mtu.bytes(),
             stop_index: self.needs_acks().then(|| self.stop_index()),
         })
     }
 
+    /// Addresses an XRC request to the SRQ that `number` gives for its index. Any other run is left alone.
+    #[inline(always)]
+    pub(crate) fn name_srq(&mut self, number: impl FnOnce(u32) -> u32) {
+        if let Some(srq) = &mut self.xrc {
+            *srq = number(self.index) & SRQ_MASK;
+        }
+    }
+
+    #[inline]
+    fn opcode(&self, position: Position) -> Option<&'static Opcode> {
+        self.header.opcode(position, self.xrc.is_some())
+    }
+
     /// Whether an opcode exists for the message.
     #[inline]
     pub(crate) fn is_defined(&self) -> bool {
-        self.header.opcode(Position::Only).is_some()
+        self.opcode(Position::Only).is_some()
     }
 
     /// The PSN after those that the run takes. A READ request takes one for each response packet.
@@ -221,7 +247,7 @@ impl PacketRun {
     #[inline]
     pub(crate) fn wire_len(&self, index: u32) -> usize {
         let (position, payload) = self.position_and_payload(index);
-        (self.header.opcode(position))
+        (self.opcode(position))
             .map_or(0, |opcode| usize::from(opcode.header_len))
             .wrapping_add(payload as usize)
             .wrapping_add(pad_for(payload).into())
@@ -245,6 +271,7 @@ impl PacketRun {
             payload: &[],
             credits: None,
             hint: self.hint,
+            xrc: self.xrc,
             merged: Some((self.count, Data::Lent(length))),
         }
     }

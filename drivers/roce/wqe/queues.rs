@@ -32,4 +32,18 @@ pub trait Queues {
 
     /// Whether receives come from a shared queue, which this QP must not flush.
     fn shares_receives(&self) -> bool;
+
+    /// On an XRC send QP: the number of the peer's SRQ that the request at `index` is for.
+    #[inline]
+    fn srq_number(&mut self, _index: u32) -> u32 {
+        0
+    }
+
+    /// On an XRC receive QP: chooses the SRQ whose receives, CQ and protection domain the calls that
+    /// follow are to use, and returns whether the QP's XRC domain has one of that number. If not,
+    /// no memory may be reached. The QP chooses anew in each call from the host.
+    #[inline]
+    fn select_srq(&mut self, _number: u32) -> bool {
+        false
+    }
 }

@@ -3,15 +3,16 @@
 //! Packets from a peer that knows the connection's numbers and keeps to no rule.
 
 use crate::choices::Choices;
-use crate::specification::{layout, Extension, ICRC_LEN};
+use crate::specification::{is_response, layout, Extension, ICRC_LEN, XRC};
 use roce::wire::Transport;
 use roce::MAX_MESSAGE;
-use sim::{Endpoint, MEMORY, QKEY};
+use sim::{Endpoint, MEMORY, QKEY, SRQS};
 
 /// A packet for `target`, with the headers that its opcode calls for and a PSN near one in use.
 pub(crate) fn forge(choices: &mut Choices, transport: Transport, target: &Endpoint) -> Vec<u8> {
-    let opcode = choices.seldom(transport as u8, &[0x00, 0x20, 0x60]) | (choices.byte() % 32);
-    let (extensions, has_payload) = layout(opcode).unwrap_or((&[], true));
+    let own = target.host.xrc.map_or(transport as u8, |_| XRC);
+    let opcode = choices.seldom(own, &[0x00, 0x20, 0x60, XRC]) | (choices.byte() % 32);
+    let (extensions, has_payload) = layout(opcode).unwrap_or((Vec::new(), true));
     let mtu = target.qp.attributes().mtu.bytes();
     let length = match has_payload {
         true => choices.pick(&[mtu, mtu, 0, 1, 2, 8, 64, mtu - 1, mtu + 1]),
@@ -19,8 +20,7 @@ pub(crate) fn forge(choices: &mut Choices, transport: Transport, target: &Endpoi
     };
     let pad = length.wrapping_neg() % 4;
 
-    let is_response = (0x0d..=0x12).contains(&opcode);
-    let latest = match is_response {
+    let latest = match is_response(opcode) {
         true => target.qp.send_psn().plus(u32::MAX),
         false => target.qp.receive_psn(),
     };
@@ -39,7 +39,7 @@ pub(crate) fn forge(choices: &mut Choices, transport: Transport, target: &Endpoi
     bytes.extend((ack_request | latest.plus(step as u32).get()).to_be_bytes());
     for extension in extensions {
         let start = bytes.len();
-        extend(&mut bytes, choices, *extension, mtu);
+        extend(&mut bytes, choices, extension, mtu);
         bytes.resize(start + extension.size(), 1);
     }
     bytes.resize(bytes.len() + (length + pad) as usize + ICRC_LEN, 0xf0);
@@ -49,6 +49,11 @@ pub(crate) fn forge(choices: &mut Choices, transport: Transport, target: &Endpoi
 /// Adds the fields at the front of `extension` that the engine makes decisions on.
 fn extend(bytes: &mut Vec<u8>, choices: &mut Choices, extension: Extension, mtu: u32) {
     match extension {
+        Extension::Xrceth => bytes.extend(
+            choices
+                .pick(&[SRQS[0], SRQS[0], SRQS[0], SRQS[1], !0, 0])
+                .to_be_bytes(),
+        ),
         Extension::Deth => bytes.extend(choices.seldom(QKEY, &[0]).to_be_bytes()),
         Extension::Feth => bytes.extend([0, 0, 0, choices.byte()]),
         Extension::Aeth => {
@@ -68,8 +73,8 @@ fn extend(bytes: &mut Vec<u8>, choices: &mut Choices, extension: Extension, mtu:
 
 /// Changes one byte of a real packet's headers, or its length.
 pub(crate) fn mangle(choices: &mut Choices, bytes: &mut Vec<u8>) {
-    let at = choices.below(44);
-    match bytes.get_mut(at).filter(|_| at < 40) {
+    let at = choices.below(48);
+    match bytes.get_mut(at).filter(|_| at < 44) {
         Some(byte) => *byte ^= choices.byte(),
         None => bytes.resize(
             bytes

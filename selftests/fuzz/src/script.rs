@@ -3,7 +3,7 @@
 //! Reads an input as the settings of a simulated pair, then as things that happen to it.
 //!
 //! Whatever happens, the machines check each call that the engine makes, no QP gives more than its
-//! rights, and all work completes once and in order. Some RC scripts have only valid work and real
+//! rights, and all work completes once and in order. Some RC and XRC scripts have only valid work and real
 //! packets, and those are held to the model as well.
 
 use crate::choices::Choices;
@@ -12,7 +12,7 @@ use roce::wire::{ImmOrInv, Transport};
 use roce::{Access, Instant, Mtu, Operation, Psn, Reply, State, Status, MAX_MESSAGE};
 use sim::model::{successes, Model};
 use sim::work::*;
-use sim::{Impairments, Pair, Shared, A, B, KEY, MEMORY, QKEY};
+use sim::{Impairments, Pair, Shared, A, B, KEY, MEMORY, QKEY, SRQS};
 
 /// A script is cut short after this many packets or requests, to keep each run quick.
 const ENOUGH: usize = 1500;
@@ -31,11 +31,16 @@ struct Script<'a> {
 pub fn perform(input: &[u8]) {
     use Transport::*;
     let mut choices = Choices(input);
-    let transport = choices.pick(&[Rc, Rc, Rc, Rc, Uc, Ud]);
+    let (rc, xrc) = ((Rc, false), (Rc, true));
+    let (transport, is_xrc) = choices.pick(&[rc, rc, rc, rc, (Uc, false), (Ud, false), xrc, xrc]);
     let is_modelled = choices.pick(&[true, false]) && transport == Rc;
     let mut script = Script {
         choices,
-        pair: Pair::new(transport),
+        pair: if is_xrc {
+            Pair::xrc(0)
+        } else {
+            Pair::new(transport)
+        },
         transport,
         mtu: 0,
         models: None,
@@ -84,7 +89,8 @@ impl Script<'_> {
             (end.budget, end.rx_budget, end.max_merged) = (budget, rx_budget, max_merged);
             (end.host.depth, end.host.nic.limits.packets) = (depth, packets);
             (end.host.nic.low_memory, end.host.nic.loopback) = (low_memory, loopback);
-            (end.host.shared_receives, end.host.kept_limit) = (shared_receives, kept_limit);
+            end.host.shared_receives |= shared_receives;
+            end.host.kept_limit = kept_limit;
             end.host.shared = has_window.then(Shared::default);
         }
         self.pair[B].set_state(state);
@@ -163,7 +169,13 @@ impl Script<'_> {
 
     /// Posts `count` requests that differ only in their data, usually with receives for them.
     fn post(&mut self, side: usize, count: usize) {
-        let (mut work, is_modelled) = self.work(side);
+        let side = if self.pair.is_xrc() { A } else { side };
+        let (mut work, mut is_modelled) = self.work(side);
+        if self.pair.is_xrc() {
+            let usual = self.choices.pick(&SRQS);
+            work = work.through(self.choices.seldom(usual, &[0]));
+            is_modelled &= work.srq == usual;
+        }
         if self.models.is_some() && !is_modelled {
             return;
         }
@@ -184,6 +196,7 @@ impl Script<'_> {
     }
 
     fn post_receive(&mut self, side: usize) {
+        let side = if self.pair.is_xrc() { B } else { side };
         let (size, host) = (self.choices.length(self.mtu), &mut self.pair[side].host);
         match self.choices.seldom(false, &[true]) {
             true => host.post_denied_receive(size),
@@ -229,6 +242,7 @@ impl Script<'_> {
             0 => host.nic.busy = chance,
             1 => host.nic.stopped_until = later,
             2 => host.pager.absence = chance,
+            3 if chance == 0.5 && !host.srqs.is_empty() => host.srqs.truncate(1),
             3 => host.regions.clear(),
             _ => {
                 self.pair.network.impairments = Impairments {

@@ -8,6 +8,7 @@ pub const ICRC_LEN: usize = 4;
 /// A header that may follow the BTH.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Extension {
+    Xrceth,
     Deth,
     Feth,
     Reth,
@@ -21,7 +22,7 @@ pub enum Extension {
 impl Extension {
     pub fn size(self) -> usize {
         match self {
-            Self::Feth | Self::Aeth | Self::ImmDt | Self::Ieth => 4,
+            Self::Xrceth | Self::Feth | Self::Aeth | Self::ImmDt | Self::Ieth => 4,
             Self::Deth | Self::AtomicAckEth => 8,
             Self::Reth => 16,
             Self::AtomicEth => 28,
@@ -29,8 +30,23 @@ impl Extension {
     }
 }
 
-/// The headers of an opcode of RC, UC or UD, and whether it may have a payload.
-pub fn layout(opcode: u8) -> Option<(&'static [Extension], bool)> {
+/// The top three bits of an XRC opcode.
+pub const XRC: u8 = 0xa0;
+
+pub fn is_response(opcode: u8) -> bool {
+    (0x0d..=0x12).contains(&(opcode % 32))
+}
+
+/// The headers of an opcode, and whether it may have a payload.
+pub fn layout(opcode: u8) -> Option<(Vec<Extension>, bool)> {
+    let is_xrc = opcode & 0xe0 == XRC;
+    let (rest, has_payload) = plain_layout(if is_xrc { opcode - XRC } else { opcode })?;
+    let first = (is_xrc && !is_response(opcode)).then_some(Extension::Xrceth);
+    Some(([first.as_slice(), rest].concat(), has_payload))
+}
+
+/// The same for RC, UC and UD.
+fn plain_layout(opcode: u8) -> Option<(&'static [Extension], bool)> {
     use Extension::*;
     Some(match opcode {
         0x00..=0x02 | 0x04 | 0x07 | 0x08 | 0x0e => (&[], true),
@@ -44,7 +60,7 @@ pub fn layout(opcode: u8) -> Option<(&'static [Extension], bool)> {
         0x13 | 0x14 => (&[AtomicEth], false),
         0x16 | 0x17 => (&[Ieth], true),
         0x1c => (&[Feth, Reth], false),
-        0x20..=0x2b => return layout(opcode - 0x20),
+        0x20..=0x2b => return plain_layout(opcode - 0x20),
         0x64 => (&[Deth], true),
         0x65 => (&[Deth, ImmDt], true),
         _ => return None,

@@ -4,7 +4,7 @@
 
 #![no_main]
 
-use fuzz::specification::{self, BTH_LEN, ICRC_LEN};
+use fuzz::specification::{self, BTH_LEN, ICRC_LEN, XRC};
 use roce::wire::icrc::Icrc;
 use roce::wire::Packet;
 use sim::crc32;
@@ -14,9 +14,14 @@ const FLUSH: u8 = 0x1c;
 fn check_parser(bytes: &[u8]) {
     let parsed = Packet::parse(bytes).ok();
     assert_eq!(parsed.map(|p| p.payload), specification::payload(bytes));
-    if let Some(Packet { header, .. }) = parsed {
+    if let Some(packet @ Packet { header, .. }) = parsed {
         let number = |at: usize| u32::from_be_bytes([0, bytes[at], bytes[at + 1], bytes[at + 2]]);
-        assert_eq!(header.transport as u8, bytes[0] & 0xe0);
+        assert_eq!(
+            header.transport as u8 | if packet.is_xrc() { XRC } else { 0 },
+            bytes[0] & 0xe0
+        );
+        let has_xrceth = packet.is_xrc() && !specification::is_response(bytes[0]);
+        assert_eq!(packet.srq_number(), has_xrceth.then(|| number(13)));
         assert_eq!(
             header.foreign_pkey,
             !matches!(bytes[2..4], [0x7f | 0xff, 0xff])

@@ -3,7 +3,7 @@
 //! The simulator's [`Memory`], which checks each access that the engine makes.
 
 use crate::machine::Machine;
-use crate::memory::{Effect, MEMORY};
+use crate::memory::{Effect, Region, MEMORY};
 use roce::wire::{Atomic, Reth};
 use roce::{Access, Data, Fault, Key, Memory, Operation, Status};
 use std::borrow::Cow;
@@ -39,7 +39,12 @@ impl Machine {
 
     pub(crate) fn access(&mut self, range: Reth, wanted: Access) -> Result<Range<usize>, Fault> {
         let end = range.address.saturating_add(range.length.into());
-        let open = (self.regions.iter()).any(|r| r.key == range.key && r.rights.allows(wanted));
+        let srq = self.srq();
+        let is_in_pd = |r: &&Region| {
+            r.srq.is_none_or(|own| Some(own) == srq) && srq.is_some() == self.xrc.is_some()
+        };
+        let open = (self.regions.iter().filter(is_in_pd))
+            .any(|r| r.key == range.key && r.rights.allows(wanted));
         self.touch(!open || (range.length != 0 && end > MEMORY.into()))?;
         Ok(range.address as usize..end as usize)
     }
@@ -98,7 +103,9 @@ impl Memory for Machine {
 
     fn write_receive(&mut self, offset: u32, data: Data<'_>) -> Result<(), Fault> {
         let data = &*self.bytes(data);
-        self.touch(self.held.as_ref().expect("no receive is held").denied)?;
+        let held = self.held.as_ref().expect("no receive is held");
+        assert_eq!(held.srq, self.srq(), "a receive is filled for another SRQ");
+        self.touch(held.denied)?;
         let (held, offset) = (self.held.as_mut().unwrap(), offset as usize);
         assert!(offset <= held.filled, "a receive has a hole");
         held.buffer[offset..][..data.len()].copy_from_slice(data);

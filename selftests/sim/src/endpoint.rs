@@ -232,6 +232,7 @@ impl Peer for Endpoint {
 fn bounded<T>(host: &mut Machine, budget: u32, call: impl FnOnce(&mut Machine) -> T) -> T {
     let each = 8 + 3 * host.nic.limits.packets as usize;
     let limit = host.calls + each * (budget as usize + 1) + 2 * host.table.len();
+    host.selected = None;
     let outcome = call(host);
     assert!(host.calls <= limit, "one call did too much");
     outcome

@@ -27,7 +27,7 @@ pub use dumbbell::{Dumbbell, Flow};
 pub use endpoint::{Endpoint, QKEY};
 pub use link::Shape;
 pub use machine::{Delivery, Done, Machine};
-pub use memory::{Effect, Region, ALL_RIGHTS, KEY, MEMORY};
+pub use memory::{key_of, Effect, Region, ALL_RIGHTS, KEY, MEMORY, SRQS};
 pub use network::{Impairments, Network, Seen};
 pub use nic::{crc32, Frame};
 pub use pair::{Pair, A, B};

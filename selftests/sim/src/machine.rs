@@ -2,12 +2,12 @@
 
 //! The host of one QP. It panics when the engine breaks the contract of [`roce::host::Host`].
 
-use crate::memory::{Effect, Pager, Region, ALL_RIGHTS, KEY, MEMORY};
+use crate::memory::{key_of, Effect, Pager, Region, ALL_RIGHTS, KEY, MEMORY, SRQS};
 use crate::nic::Nic;
 use crate::shared::Shared;
 use crate::work::{pattern, Work};
 use fastrand::Rng;
-use roce::host::{Tally, WqeState};
+use roce::host::{Role, Tally, WqeState};
 use roce::wire::{Packet, PacketRun};
 use roce::{Event, Instant, Observer, Operation, Queues, Received, Request, Stat, Status};
 use std::any::Any;
@@ -24,6 +24,8 @@ pub struct Done {
 pub struct Delivery {
     pub received: Received,
     pub data: Vec<u8>,
+    /// The XRC SRQ whose CQ it is in.
+    pub srq: Option<u32>,
 }
 
 pub(crate) struct Receive {
@@ -31,6 +33,8 @@ pub(crate) struct Receive {
     pub(crate) denied: bool,
     /// The end of the latest store. There is no gap before it.
     pub(crate) filled: usize,
+    /// The XRC SRQ that it was taken from.
+    pub(crate) srq: Option<u32>,
 }
 
 /// The other end of a loopback.
@@ -55,6 +59,11 @@ pub struct Machine {
     receives: VecDeque<Receive>,
     pub(crate) held: Option<Receive>,
     pub shared_receives: bool,
+    /// The role of its QP, if that is XRC.
+    pub xrc: Option<Role>,
+    pub srqs: Vec<u32>,
+    /// What the engine has chosen in its present call, whether or not that exists.
+    pub(crate) selected: Option<u32>,
     pub memory: Vec<u8>,
     pub regions: Vec<Region>,
     pub pager: Pager,
@@ -97,6 +106,9 @@ impl Machine {
             receives: VecDeque::new(),
             held: None,
             shared_receives: false,
+            xrc: None,
+            srqs: Vec::new(),
+            selected: None,
             memory,
             regions: vec![Region::new(KEY, ALL_RIGHTS)],
             pager: Pager::default(),
@@ -118,12 +130,34 @@ impl Machine {
         }
     }
 
+    pub(crate) fn set_xrc(&mut self, role: Role) {
+        self.xrc = Some(role);
+        if role == Role::Responder {
+            (self.shared_receives, self.srqs) = (true, SRQS.into());
+            self.regions.extend(SRQS.map(|srq| Region {
+                srq: Some(srq),
+                ..Region::new(key_of(srq), ALL_RIGHTS)
+            }));
+        }
+    }
+
+    /// The SRQ that is in use, if this is XRC and that exists.
+    pub(crate) fn srq(&self) -> Option<u32> {
+        assert_eq!(
+            self.selected.is_some(),
+            self.xrc.is_some(),
+            "no SRQ has been chosen"
+        );
+        self.selected.filter(|srq| self.srqs.contains(srq))
+    }
+
     /// Posts a receive. As with the stock provider, no doorbell rings.
     pub fn post_receive(&mut self, size: u32) {
         self.receives.push_back(Receive {
             buffer: vec![0; size as usize],
             denied: false,
             filled: 0,
+            srq: None,
         });
     }
 
@@ -186,14 +220,27 @@ impl Queues for Machine {
     }
 
     fn claim_receive(&mut self) -> Option<u32> {
+        if self.xrc == Some(Role::Requester) {
+            return None;
+        }
         if self.held.is_none() {
-            self.held = self.receives.pop_front();
+            let srq = self.srq();
+            self.held = (self.receives.pop_front()).map(|receive| Receive { srq, ..receive });
         }
         self.held.as_ref().map(|held| held.buffer.len() as u32)
     }
 
     fn complete_receive(&mut self, received: &Received) {
-        let Receive { buffer, filled, .. } = self.held.take().expect("no receive to complete");
+        let Receive {
+            buffer,
+            filled,
+            srq,
+            ..
+        } = self.held.take().expect("no receive to complete");
+        assert_eq!(
+            srq, self.selected,
+            "a receive completes to another SRQ's CQ"
+        );
         let mut data = Vec::new();
         if received.status == Status::Success {
             self.effects.push(Effect::Received);
@@ -206,7 +253,11 @@ impl Queues for Machine {
             }
         }
         let received = *received;
-        self.deliveries.push(Delivery { received, data });
+        self.deliveries.push(Delivery {
+            received,
+            data,
+            srq,
+        });
     }
 
     fn holds_receive(&self) -> bool {
@@ -215,6 +266,17 @@ impl Queues for Machine {
 
     fn shares_receives(&self) -> bool {
         self.shared_receives
+    }
+
+    fn srq_number(&mut self, index: u32) -> u32 {
+        assert_eq!(self.xrc, Some(Role::Requester));
+        self.requests[index as usize].srq
+    }
+
+    fn select_srq(&mut self, number: u32) -> bool {
+        assert_eq!(self.xrc, Some(Role::Responder));
+        self.selected = Some(number);
+        self.srq().is_some()
     }
 }
 

@@ -10,15 +10,29 @@ pub const MEMORY: u32 = 96 << 10;
 pub const KEY: Key = Key(0x1234);
 pub const ALL_RIGHTS: Access = Access(!0);
 
+/// The SRQs that an XRC receive QP starts with. They have one queue of receives between them.
+pub const SRQS: [u32; 3] = [0x80_0001, 0xff_ffff, 2];
+
+/// A key to all of memory that is valid only through one of those.
+pub fn key_of(srq: u32) -> Key {
+    Key::new(srq, 0x77)
+}
+
 /// A key to all of memory.
 pub struct Region {
     pub key: Key,
     pub rights: Access,
+    /// The one SRQ through which it is valid, if there is one.
+    pub srq: Option<u32>,
 }
 
 impl Region {
     pub fn new(key: Key, rights: Access) -> Self {
-        Self { key, rights }
+        Self {
+            key,
+            rights,
+            srq: None,
+        }
     }
 }
 

@@ -22,6 +22,7 @@ pub struct Expectation {
 /// One direction of a connection.
 pub struct Model {
     source: Qpn,
+    is_xrc: bool,
     /// The peer's memory after all the requests.
     pub memory: Vec<u8>,
     pub expectations: Vec<Expectation>,
@@ -33,6 +34,7 @@ impl Model {
     pub fn new(sender: &Endpoint, receiver: &Endpoint) -> Self {
         Self {
             source: sender.number,
+            is_xrc: sender.host.xrc.is_some(),
             memory: receiver.host.memory.clone(),
             expectations: Vec::new(),
             effects: Vec::new(),
@@ -129,6 +131,7 @@ impl Model {
                 source: self.source,
             },
             data: data.unwrap_or_default(),
+            srq: self.is_xrc.then_some(work.srq),
         });
     }
 

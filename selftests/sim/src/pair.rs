@@ -6,8 +6,9 @@ use crate::endpoint::Endpoint;
 use crate::memory::Effect;
 use crate::network::Network;
 use crate::time::MS;
+use roce::host::Role;
 use roce::wire::{Kind, Packet, Transport};
-use roce::{Access, Instant, Psn, Qpn, Stat};
+use roce::{Access, Instant, Psn, Qp, Qpn, Stat};
 use std::ops::{Index, IndexMut};
 
 pub const A: usize = 0;
@@ -60,6 +61,21 @@ impl Pair {
         }
     }
 
+    /// The same for XRC. A has the send QP, and B the receive QP.
+    pub fn xrc(seed: u64) -> Self {
+        let mut pair = Self::seeded(Transport::Rc, seed);
+        for (side, role) in [(A, Role::Requester), (B, Role::Responder)] {
+            (pair[side].qp, pair[side].host.xrc) =
+                (Qp::new_xrc(role, pair[side].number), Some(role));
+        }
+        pair.reconnect(0, [Psn::new(0); 2]);
+        pair
+    }
+
+    pub fn is_xrc(&self) -> bool {
+        self[A].host.xrc.is_some()
+    }
+
     /// Resets both QPs and connects them on fresh machines. Packets in flight stay in flight.
     pub fn reconnect(&mut self, seed: u64, first: [Psn; 2]) {
         self.timeouts = [0; 2];
@@ -68,6 +84,9 @@ impl Pair {
             let fresh = Endpoint::new(self.transport, self[side].number, side, seed ^ side as u64);
             let old = std::mem::replace(&mut self[side], fresh);
             self[side].qp = old.qp;
+            if let Some(role) = old.host.xrc {
+                self[side].host.set_xrc(role);
+            }
             self[side].connect(peer, [first[side], first[1 - side]]);
         }
     }

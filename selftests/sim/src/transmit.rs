@@ -32,7 +32,9 @@ impl Machine {
         let mut length = 0;
         for index in 0..run.count() {
             let packet = run.packet(index).unwrap();
-            if let Some((headers, payload)) = run.middles().and_then(|all| all.get(index)) {
+            let middles = run.middles().unwrap_or_default();
+            if let Some((bth, payload)) = middles.get(index) {
+                let headers = [&bth[..], middles.xrceth().map_or(&[], |it| it)].concat();
                 assert_eq!((&headers[..], payload), (packet.headers(), packet.payload));
             }
             length += packet.payload;

@@ -2,7 +2,7 @@
 
 //! Short ways to write work requests.
 
-use crate::memory::KEY;
+use crate::memory::{key_of, KEY, SRQS};
 use roce::wire::{Atomic, Flush, ImmOrInv};
 use roce::{Key, Operation, Qpn, Request};
 
@@ -13,6 +13,8 @@ pub struct Work {
     pub buffer: Vec<u8>,
     /// Whether its local key is bad.
     pub denied: bool,
+    /// The SRQ that it names, if it is posted to an XRC QP.
+    pub srq: u32,
 }
 
 /// Bytes in which a shifted, swapped or foreign packet shows.
@@ -34,6 +36,7 @@ impl Work {
             },
             buffer: pattern(0, length),
             denied: false,
+            srq: SRQS[0],
         }
     }
 
@@ -52,6 +55,15 @@ impl Work {
         self
     }
 
+    /// Names an SRQ, and replaces [`KEY`] with the key that is valid only through that.
+    pub fn through(mut self, srq: u32) -> Self {
+        self.srq = srq;
+        if let Some(key) = self.key().filter(|key| **key == KEY) {
+            *key = key_of(srq);
+        }
+        self
+    }
+
     pub fn carrying(mut self, bytes: &[u8]) -> Self {
         self.buffer.copy_from_slice(bytes);
         self
@@ -66,16 +78,20 @@ impl Work {
         self
     }
 
-    pub fn keyed(mut self, new: Key) -> Self {
+    fn key(&mut self) -> Option<&mut Key> {
         use Operation::*;
         match &mut self.request.operation {
             Write { key, .. }
             | Read { key, .. }
             | Atomic { key, .. }
             | AtomicWrite { key, .. }
-            | Flush { key, .. } => *key = new,
-            other => panic!("{other:?} has no remote key"),
+            | Flush { key, .. } => Some(key),
+            _ => None,
         }
+    }
+
+    pub fn keyed(mut self, new: Key) -> Self {
+        *self.key().expect("it has no remote key") = new;
         self
     }
 }

@@ -22,3 +22,4 @@ mod refusals;
 mod states;
 mod unreliable;
 mod wire;
+mod xrc;

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Seeded RC traffic in both directions, held to the model.
+//! Seeded RC traffic in both directions, and XRC traffic, held to the model.
 
 use crate::generator::{near_the_wrap, one_in, pick, reliable_work, run_of_small_messages, vary};
 use fastrand::Rng;
@@ -8,7 +8,7 @@ use roce::wire::{ImmOrInv, Transport};
 use roce::{Event, Key, Mtu, Operation, Psn, Reply, State, Status};
 use sim::model::{successes, Model};
 use sim::work::*;
-use sim::{for_each_seed, Impairments, Pair, Region, A, ALL_RIGHTS, B, MEMORY, MS, US};
+use sim::{for_each_seed, Impairments, Pair, Region, A, ALL_RIGHTS, B, MEMORY, MS, SRQS, US};
 
 struct Schedule<'a> {
     rng: &'a mut Rng,
@@ -41,6 +41,15 @@ impl<'a> Schedule<'a> {
         }
     }
 
+    /// A side that can send.
+    fn sender(&mut self) -> usize {
+        if self.pair.is_xrc() {
+            A
+        } else {
+            self.rng.usize(..2)
+        }
+    }
+
     fn valid_work(&mut self, side: usize) -> Work {
         let work = reliable_work(self.rng, self.mtu, &self.models[side]);
         if matches!(work.request.operation, Operation::Send(_)) && one_in(self.rng, 4) {
@@ -53,6 +62,9 @@ impl<'a> Schedule<'a> {
     }
 
     fn post(&mut self, side: usize, mut work: Work) {
+        if self.pair.is_xrc() {
+            work = work.through(pick(self.rng, &SRQS));
+        }
         work.request.fence |= self.models[side].could_overtake_a_read(&work);
         self.models[side].apply(&work);
         self.pair[side].post([work]);
@@ -80,7 +92,7 @@ impl<'a> Schedule<'a> {
     /// Posts work on both sides as time passes, often before the receives that it needs.
     fn traffic(&mut self) {
         for _ in 0..self.rng.u32(..30) {
-            let side = self.rng.usize(..2);
+            let side = self.sender();
             if one_in(self.rng, 40) {
                 self.post_run(side);
             } else {
@@ -144,7 +156,7 @@ impl<'a> Schedule<'a> {
             let posted =
                 self.models[each].expectations.len() + if each == side { extra } else { 0 };
             assert_eq!(statuses.len(), posted, "work is stuck");
-            if end.qp.state() == State::Error {
+            if end.qp.state() == State::Error && !end.host.shared_receives {
                 assert_eq!(end.host.pending_receives(), 0);
             }
             let place = successes(&statuses);
@@ -160,6 +172,10 @@ fn schedules(count: u64, test: fn(&mut Schedule)) {
         let mut pair = Pair::seeded(Transport::Rc, rng.u64(..));
         let first = near_the_wrap(rng);
         test(&mut Schedule::connect(rng, &mut pair, first));
+        if one_in(rng, 2) {
+            let mut pair = Pair::xrc(rng.u64(..));
+            test(&mut Schedule::connect(rng, &mut pair, first));
+        }
     });
 }
 
@@ -175,7 +191,7 @@ fn every_request_takes_effect_once_and_in_order() {
 #[test]
 fn a_drain_finishes_what_has_begun_and_holds_the_rest() {
     schedules(200, |schedule| {
-        let side = schedule.rng.usize(..2);
+        let side = schedule.sender();
         schedule.traffic();
         let posted = schedule.models[side].expectations.len();
         schedule.pair[side].set_state(State::SendDrain);
@@ -217,7 +233,7 @@ fn bad_work(rng: &mut Rng) -> (Work, Status) {
 #[test]
 fn a_bad_request_fails_in_order_and_nothing_after_it_takes_effect() {
     schedules(400, |schedule| {
-        let side = schedule.rng.usize(..2);
+        let side = schedule.sender();
         schedule.traffic();
         let place = schedule.models[side].expectations.len();
         let (work, status) = bad_work(schedule.rng);

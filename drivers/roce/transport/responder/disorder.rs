@@ -131,6 +131,9 @@ impl<R: DerefMut<Target = [Reply]>> Responder<R> {
         if header.remote.length > MAX_MESSAGE || (new != 0 && self.message != Message::None) {
             return;
         }
+        if let Some(srq) = packet.xrc.filter(|_| new != 0) {
+            context.host.select_srq(srq);
+        }
         if new != 0
             && (context
                 .host
