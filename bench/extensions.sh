@@ -1,8 +1,8 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 # extensions.sh MODE
-# Prints a table of what timestamps and the memory doorbell do to the rate of
-# 64-byte SENDs. The cases are in selftests/verbs/direct/speed.c.
+# Prints a table of what timestamps, the memory doorbell, XRC, device memory and implicit on-demand
+# paging do to the rate of messages. The cases are in selftests/verbs/direct/speed.c.
 
 # shellcheck source=selftests/guest/lib.sh
 source "$(dirname "$0")/../selftests/guest/lib.sh"
@@ -13,14 +13,14 @@ MODE=$1
 ROW='%-8s %-29s %14s %14s %15s\n'
 
 # The memory doorbell needs one CPU for the poster and one for the kernel.
-if [[ $MODE == counted ]]; then
-	cases=speed.of_timestamps
-else
-	cases='speed.*'
-fi
+cases=(speed.of_{timestamps,xrc,device_memory,implicit_paging})
+[[ $MODE == counted ]] || cases+=(speed.of_the_memory_doorbell)
 
 two_hosts roxide roxide
-text=$(direct verbs_case "$cases") || fail "$text"
+text=
+for name in "${cases[@]}"; do
+	text+=$(direct verbs_case "$name")$'\n' || fail "$text"
+done
 awk -v row="$ROW" -v mode="$MODE" '
 	BEGIN { print ""; printf row, "mode", "feature", "kmsg/s without", "kmsg/s with", "with / without" }
 	$2 == "figure" {

@@ -34,10 +34,7 @@ bool shim_ib_device_try_get(struct ib_device *device)
 	return ib_device_try_get(device);
 }
 
-void shim_sysfs_attr_init(struct attribute *attr)
-{
-	sysfs_attr_init(attr);
-}
+void shim_sysfs_attr_init(struct attribute *attr) { sysfs_attr_init(attr); }
 
 enum ib_mtu shim_iboe_get_mtu(int mtu)
 {
@@ -54,10 +51,12 @@ struct ib_udata *shim_bundle_udata(struct uverbs_attr_bundle *attrs)
 	return &attrs->driver_udata;
 }
 
-bool shim_current_is_exiting(void)
+int shim_new_dm_handle(struct uverbs_attr_bundle *attrs)
 {
-	return current->flags & PF_EXITING;
+	return uverbs_attr_get_uobject(attrs, UVERBS_ATTR_ALLOC_DM_HANDLE)->id;
 }
+
+bool shim_current_is_exiting(void) { return current->flags & PF_EXITING; }
 
 struct nlattr *shim_nla_nest_start(struct sk_buff *msg, int type)
 {

@@ -38,7 +38,7 @@ try() {
 	arm64-16k) suites "$CORE" GUEST_ARCH=arm64 KERNEL=16k ;;
 	arm64-64k) suites 'verbs provider abstractions' GUEST_ARCH=arm64 KERNEL=64k SERIES=7.2 ;;
 	arm64-packages) GUEST_ARCH=arm64 $ENTER selftests/matrix/arm64-packages.sh ;;
-	rdma-core-*) suites 'provider extensions pyverbs' GUEST_RDMA_CORE="${1##*-}" QUICK=0 ;;
+	rdma-core-*) suites 'provider extensions xrc regions pyverbs' GUEST_RDMA_CORE="${1##*-}" QUICK=0 ;;
 	provider-abis) $ENTER --packages "$CMAKE" selftests/matrix/provider-abi.sh 57 59 64 65 ;;
 	debian-testing) $ENTER --packages mmdebstrap selftests/matrix/debian-testing.sh ;;
 	ci | image) $ENTER selftests/install/run.sh "$1" ;;

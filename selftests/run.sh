@@ -18,7 +18,7 @@ declare -A BOOTS=(
 	[debug-tools]="tools wire"
 	[debug-faults]="faults teardown unwinding hostile injection"
 	[debug-lifetimes]="abstractions pingpong reload lifetimes sharing smc"
-	[verbs]="verbs provider timestamps extensions examples"
+	[verbs]="verbs provider timestamps extensions xrc regions examples"
 	[links]="harness link removal netdevs addressing paths moderation large scale misuse"
 	[networks]="policies tunnels stacks alarms"
 	[counted]="dim tuning strict congestion"
@@ -29,7 +29,7 @@ ORDER=(debug-tools lint host networks verbs consumers links counted install debu
 
 # Unless `debug` is named, the quick forms all run on the stock kernel, and in few boots.
 declare -A QUICK_BOOTS=(
-	[verbs]="verbs provider timestamps extensions examples moderation pingpong faults hostile teardown scale nvme misuse"
+	[verbs]="verbs provider timestamps extensions xrc regions examples moderation pingpong faults hostile teardown scale nvme misuse"
 	[counted]="dim tuning strict congestion"
 )
 QUICK_ORDER=(verbs consumers counted lint host lint-kernel install)

@@ -18,6 +18,7 @@ mod context;
 mod control;
 mod cq;
 mod device;
+mod dm;
 mod mr;
 mod mw;
 mod pma;
@@ -27,6 +28,7 @@ mod qp;
 mod slot;
 mod srq;
 mod sysfs;
+mod xrcd;
 
 pub(crate) use control::Definition;
 pub(crate) use slot::{DeviceData, DeviceSlot};
@@ -41,6 +43,7 @@ pub(crate) fn install<D: Driver>(ops: &mut ib_device_ops) {
     context::install::<D>(ops);
     cq::install::<D>(ops);
     device::install::<D>(ops);
+    dm::install::<D>(ops);
     mr::install::<D>(ops);
     mw::install::<D>(ops);
     pma::install::<D>(ops);
@@ -48,4 +51,5 @@ pub(crate) fn install<D: Driver>(ops: &mut ib_device_ops) {
     post::install::<D>(ops);
     qp::install::<D>(ops);
     srq::install::<D>(ops);
+    xrcd::install::<D>(ops);
 }

@@ -100,6 +100,8 @@ constants! {
         RC = IB_QPT_RC,
         UC = IB_QPT_UC,
         UD = IB_QPT_UD,
+        XRC_INI = IB_QPT_XRC_INI,
+        XRC_TGT = IB_QPT_XRC_TGT,
     }
 }
 
@@ -236,6 +238,7 @@ flags! {
         RC_RNR_NAK_GEN = IB_DEVICE_RC_RNR_NAK_GEN,
         SRQ_RESIZE = IB_DEVICE_SRQ_RESIZE,
         SYS_IMAGE_GUID = IB_DEVICE_SYS_IMAGE_GUID,
+        XRC = IB_DEVICE_XRC,
     }
 }
 

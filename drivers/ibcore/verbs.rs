@@ -5,6 +5,7 @@
 mod address;
 mod cq;
 mod device;
+mod dm;
 mod driver;
 mod mr;
 mod qp_attributes;
@@ -19,7 +20,8 @@ pub(crate) use device::mtu_code;
 pub use device::{
     roce_mtu, Attribute, Capabilities, Offer, PortAttr, PortCounters, Protocol, Ticks,
 };
-pub use driver::{Driver, ObjectKind, QpInit};
+pub use dm::DmInit;
+pub use driver::{Driver, ObjectKind, QpInit, XrcSrqInit};
 pub(crate) use mr::Description;
 pub use mr::{DmaBuf, UserBuffer};
 pub use qp_attributes::{QpAttributes, QpChange};

@@ -222,6 +222,8 @@ impl Driver for Loop {
     type Qp = Qp;
     type Mr = ();
     type Mw = ();
+    type Xrcd = ();
+    type Dm = ();
 
     const DESCRIPTION: &'static CStr = c"rdma_loop";
     const PROTOCOL: Protocol = Protocol::InfiniBand;
@@ -264,14 +266,18 @@ impl Driver for Loop {
     }
 
     fn create_qp(&self, init: &mut QpInit<'_, Self>, _: Option<User<'_, ()>>) -> Result<(Qp, u32)> {
-        let (QpType::RC, Some(queues)) = (init.kind, init.kernel.take()) else {
+        let (QpType::RC, Some(queues), Some((send_cq, recv_cq))) = (
+            init.kind,
+            init.kernel.take(),
+            init.send_cq.zip(init.recv_cq),
+        ) else {
             return Err(EOPNOTSUPP);
         };
         let pair = pin_init!(QueuePair {
             sq <- SpinLockBh::new(kernel::new_spinlock!(queues.sq, "QueuePair::sq")),
             rq <- SpinLockBh::new(kernel::new_spinlock!(queues.current, "QueuePair::rq")),
-            send_cq: init.send_cq.clone(),
-            recv_cq: init.recv_cq.clone(),
+            send_cq: send_cq.clone(),
+            recv_cq: recv_cq.clone(),
             state: Atomic::new(QpState::RESET.0),
             peer: Atomic::new(0),
         });

@@ -10,7 +10,7 @@ use crate::handle::Handle;
 use crate::object::Context;
 use crate::sys::*;
 use core::ffi::{c_int, CStr};
-use core::ptr::null;
+use core::ptr::{null, null_mut};
 use roxidedv::control::Control;
 
 /// Creates the kernel's context, with the extension of the ABI.
@@ -48,6 +48,18 @@ fn explain_mismatch(device: Handle<'_, ibv_device>, version: u32, oldest: u32, n
     let stream = unsafe { stderr };
     // SAFETY: The arguments are a string and three unsigned integers, as the format says.
     unsafe { fprintf(stream, FORMAT.as_ptr(), name, version, oldest, newest) };
+}
+
+/// Joins a context that has been opened already. One that another provider has opened has rings of
+/// another layout, and gives `EPROTONOSUPPORT`.
+pub(crate) fn check_imported(context: Context<'_>) -> Result {
+    // SAFETY: The context is initialised, and the driver data is optional.
+    check(unsafe { ibv_cmd_query_context(context.as_ptr(), null_mut()) })?;
+    let version = control(context, Control::query_context)?.version;
+    require(
+        abi::EXTENSION_VERSIONS.contains(&version),
+        error::EPROTONOSUPPORT,
+    )
 }
 
 /// Uses the control method of a context. A module from before there was one gives `EOPNOTSUPP`.
@@ -106,7 +118,13 @@ pub(crate) unsafe extern "C" fn query_device(
             .fw_ver;
         let [major, minor, patch] = [32, 16, 0].map(|shift| c_int::from((version >> shift) as u16));
         // SAFETY: The query has initialised `orig_attr`, and fails if there is no room for it.
-        let text = unsafe { &mut (*attr).orig_attr.fw_ver };
+        let plain = unsafe { &mut (*attr).orig_attr };
+        if size == size_of_val(plain) {
+            // ib_core answers this query alike for every provider. An older module has nothing to add.
+            plain.device_cap_flags |=
+                control(context, Control::query_context).map_or(0, |it| it.device_flags);
+        }
+        let text = &mut plain.fw_ver;
         let (room, text, format) = (text.len() as _, text.as_mut_ptr(), c"%d.%d.%d".as_ptr());
         // SAFETY: `text` has `room` bytes, and the format takes three integers.
         unsafe { snprintf(text, room, format, major, minor, patch) };

@@ -31,6 +31,7 @@ static DEVICE_OPS: Table<verbs_device_ops> = Table(verbs_device_ops {
     alloc_device: Some(alloc_device),
     uninit_device: Some(uninit_device),
     alloc_context: Some(ops::alloc_context),
+    import_context: Some(ops::import_context),
     // SAFETY: The other fields are raw or optional pointers, which may be null.
     ..unsafe { core::mem::zeroed() }
 });

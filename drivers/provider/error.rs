@@ -18,7 +18,7 @@ macro_rules! errnos {
     )*};
 }
 
-errnos!(EACCES EBUSY EINVAL ENOENT ENOMEM EOPNOTSUPP EPROTO EPROTONOSUPPORT);
+errnos!(EACCES EBUSY EFAULT EINVAL ENOENT ENOMEM EOPNOTSUPP EPROTO EPROTONOSUPPORT);
 
 fn with_errno<R>(access: impl FnOnce(&Cell<c_int>) -> R) -> R {
     // SAFETY: `__errno_location` has no preconditions.

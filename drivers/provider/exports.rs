@@ -224,7 +224,7 @@ unsafe extern "C" fn roxidedv_get_qp_rings(
     let qp = unsafe { Handle::from_raw(qp) };
     status(|| {
         let qp = our_object::<Qp>(qp)?;
-        let sq = || Ok(qp.sq.lock().raw());
+        let sq = || Ok(qp.sq.as_ref().map_or(RawRing::NONE, |sq| sq.lock().raw()));
         let rq = || Ok(qp.rq.as_ref().map_or(RawRing::NONE, |rq| rq.lock().raw()));
         // SAFETY: The header requires `send` to be null, or to have `size` bytes.
         unsafe { copy_out(send, size, sq) }?;

@@ -101,7 +101,7 @@ macro_rules! in_context {
     )*};
 }
 
-in_context!(ibv_ah ibv_cq ibv_mr ibv_mw ibv_pd ibv_qp ibv_srq ibv_td);
+in_context!(ibv_ah ibv_cq ibv_dm ibv_mr ibv_mw ibv_pd ibv_qp ibv_srq ibv_td ibv_xrcd);
 
 impl<'a, T: InContext> Handle<'a, T> {
     pub(crate) fn context(self) -> Handle<'a, ibv_context> {

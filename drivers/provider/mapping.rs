@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The mapping of a ring that the kernel has made.
+//! The mapping of a ring or of device memory, which the kernel has made.
 
 use crate::abi::MapInfo;
 use crate::error::{Errno, Result};
@@ -22,7 +22,7 @@ pub(crate) struct Mapping {
 }
 
 impl Mapping {
-    /// Maps the ring that the response to a create or resize command describes.
+    /// Maps what the response to a command describes.
     pub(crate) fn new(context: Context<'_>, info: MapInfo) -> Result<Self> {
         let (size, fd, offset) = (info.size as usize, context.cmd_fd(), info.offset as _);
         let (protection, flags) = ((PROT_READ | PROT_WRITE) as c_int, MAP_SHARED as c_int);

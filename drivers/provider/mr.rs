@@ -4,12 +4,13 @@
 
 use crate::allocation::Allocator;
 use crate::command::{core_only, execute};
+use crate::dm::Dm;
 use crate::error::{check, pointer, status, Result};
 use crate::handle::Handle;
 use crate::object::{self, Object, Ref};
 use crate::pd::Pd;
 use crate::sys::*;
-use core::ffi::{c_int, c_void};
+use core::ffi::{c_int, c_uint, c_void};
 use core::ptr::null_mut;
 
 pub(crate) struct Mr;
@@ -65,6 +66,38 @@ pub(crate) unsafe extern "C" fn register_dmabuf(
         // is optional.
         check(unsafe { ibv_cmd_reg_dmabuf_mr(pd, offset, length, iova, fd, access, mr, no_data) })
     })
+}
+
+/// `ibv_reg_dm_mr`.
+pub(crate) unsafe extern "C" fn register_dm(
+    pd: *mut ibv_pd,
+    dm: *mut ibv_dm,
+    offset: u64,
+    length: usize,
+    access: c_uint,
+) -> *mut ibv_mr {
+    // SAFETY: `ibv_reg_dm_mr` calls the provider of the live PD that it is given.
+    let context = unsafe { Ref::<Pd>::from_raw(pd) }.context();
+    create_mr(|mr| {
+        // SAFETY: The program names live device memory, or none.
+        let dm = unsafe { Handle::from_nullable(dm) };
+        let dm = context.own::<Dm>(dm)?.as_ptr().cast();
+        // SAFETY: The PD and the memory are live and ours, `mr` is the new core, and the driver data is
+        // optional.
+        check(unsafe { ibv_cmd_reg_dm_mr(pd, dm, offset, length, access, mr, null_mut()) })
+    })
+}
+
+/// `ibv_import_mr`.
+pub(crate) unsafe extern "C" fn import(pd: *mut ibv_pd, handle: u32) -> *mut ibv_mr {
+    // SAFETY: `ibv_import_mr` passes a live PD, and `mr` is the new core. The kernel checks the handle.
+    create_mr(|mr| check(unsafe { ibv_cmd_query_mr(pd, mr, handle) }))
+}
+
+/// `ibv_unimport_mr`.
+pub(crate) unsafe extern "C" fn unimport(mr: *mut ibv_mr) {
+    // SAFETY: `ibv_unimport_mr` calls the provider of an MR that the program has finished with.
+    unsafe { object::free::<Mr>(mr) };
 }
 
 /// `ibv_rereg_mr`.

@@ -4,6 +4,7 @@
 
 use crate::allocation::{Allocator, Callbacks};
 use crate::command::{core_only, execute};
+use crate::context;
 use crate::error::{self, check, pointer, require, status, Result};
 use crate::handle::Handle;
 use crate::lock::Locking;
@@ -41,7 +42,7 @@ struct Td {
     users: UseCount,
 }
 
-// SAFETY: An `ibv_pd` is plain data, and `alloc` and `alloc_parent` both make it with a `Pd`.
+// SAFETY: An `ibv_pd` is plain data, and `alloc`, `import` and `alloc_parent` all make it with a `Pd`.
 unsafe impl Object for Pd {
     type Public = ibv_pd;
     type Core = ibv_pd;
@@ -101,6 +102,37 @@ pub(crate) unsafe extern "C" fn alloc(context: *mut ibv_context) -> *mut ibv_pd 
         Ok(Pd::default())
     };
     pointer(|| object::create(Allocator::default(), init))
+}
+
+/// `ibv_import_pd`.
+pub(crate) unsafe extern "C" fn import(raw: *mut ibv_context, handle: u32) -> *mut ibv_pd {
+    // SAFETY: `ibv_import_pd` calls the provider of the open context that it is given.
+    let context = unsafe { Context::from_raw(raw) };
+    let init = |core: *mut ibv_pd| {
+        context::control(context, |control| control.check_pd(handle))?;
+        // SAFETY: `core` is the new object's, and nothing else has it yet.
+        unsafe {
+            core.write(ibv_pd {
+                context: raw,
+                handle,
+            })
+        };
+        Ok(Pd::default())
+    };
+    pointer(|| object::create(Allocator::default(), init))
+}
+
+/// `ibv_unimport_pd`. It cannot fail, so a domain that still has users is left allocated.
+pub(crate) unsafe extern "C" fn unimport(raw: *mut ibv_pd) {
+    // SAFETY: `ibv_unimport_pd` calls the provider of the live domain that it is given.
+    if unsafe { Ref::<Pd>::from_raw(raw) }
+        .users
+        .check_unused()
+        .is_ok()
+    {
+        // SAFETY: The domain has no users, and the program may not name it again.
+        unsafe { object::free::<Pd>(raw) };
+    }
 }
 
 /// Reads the allocator, if any, that the program gives to the new parent domain `pd`.

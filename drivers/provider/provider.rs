@@ -11,7 +11,7 @@
 //! | --- | --- |
 //! | `sys`, `compat`, `abi`, `error`, `command` | libibverbs' bindings, and the kernel's commands |
 //! | `handle`, `lock`, `use_count`, `allocation`, `object`, `mapping`, `wr_list` | safe wrappers |
-//! | `context`, `pd`, `ah`, `mr`, `cq`, `srq`, `qp` | the verbs of each kind of object |
+//! | `context`, `pd`, `xrcd`, `ah`, `dm`, `mr`, `cq`, `srq`, `qp` | the verbs of each kind of object |
 //! | `ops`, `device`, `exports` | the tables for libibverbs, and the direct verbs |
 //!
 //! # Safety
@@ -38,6 +38,7 @@ mod compat;
 mod context;
 mod cq;
 mod device;
+mod dm;
 mod error;
 mod exports;
 mod handle;
@@ -52,6 +53,7 @@ mod srq;
 mod sys;
 mod use_count;
 mod wr_list;
+mod xrcd;
 
 /// Nothing may reach this handler. The lint checks that the optimiser has removed it, by looking
 /// for `abort` among the library's imports.

@@ -7,10 +7,12 @@ mod post_send;
 mod state;
 mod wqe;
 mod wr;
+mod xrc;
 
 pub(crate) use post_recv::post_recv;
 pub(crate) use post_send::{bind_mw, post_send};
 pub(crate) use state::Qp;
+pub(crate) use xrc::open;
 
 use crate::abi::{CreateQpRequest, CreateQpResponse, QP_MEMORY_DOORBELL};
 use crate::command::{core_only, execute, Message};
@@ -24,6 +26,7 @@ use crate::pd::{Pd, Resource};
 use crate::srq::Srq;
 use crate::sys::*;
 use core::ffi::c_int;
+use core::ptr::null_mut;
 use roxidedv::{ReceiveQueue, SendQueue};
 
 /// Maps the rings of a QP that the kernel has made, with the capabilities in `attr`.
@@ -36,14 +39,16 @@ fn map(
     let memory = Mapping::new(pd.context(), rings.send)?;
     let sq = SendQueue::new(memory, attr.cap.max_send_sge, attr.cap.max_inline_data)?;
     let mut rq = None;
-    if attr.srq.is_null() {
+    let is_xrc = attr.qp_type == IBV_QPT_XRC_SEND;
+    if attr.srq.is_null() && !is_xrc {
         let memory = Mapping::new(pd.context(), rings.receive)?;
         rq = Some(ReceiveQueue::new(memory, attr.cap.max_recv_sge)?);
     }
     Ok(Qp {
-        sq: Lock::new(sq, pd.locking()),
+        sq: Some(Lock::new(sq, pd.locking())),
         rq: rq.map(|rq| Lock::new(rq, pd.locking())),
         is_ud: attr.qp_type == IBV_QPT_UD,
+        is_xrc,
         has_memory_doorbell: flags & QP_MEMORY_DOORBELL != 0,
     })
 }
@@ -64,18 +69,26 @@ unsafe fn new(
     require(send_ops.unwrap_or(0) & !supported == 0, error::EOPNOTSUPP)?;
     // The command names objects by handle. One from another context would name a different object.
     let context = pd.context();
-    for cq in [attr.send_cq, attr.recv_cq] {
+    let own_cq = |cq| {
         // SAFETY: The caller passes CQs that are null or live.
-        context.own::<Cq>(unsafe { Handle::from_nullable(cq) })?;
-    }
+        let cq = unsafe { Handle::from_nullable(cq) };
+        context.own::<Cq>(cq).map(Ref::as_ptr)
+    };
+    let (recv_cq, srq) = match attr.qp_type {
+        // It needs an XRC domain, which only `ibv_create_qp_ex` can name.
+        IBV_QPT_XRC_RECV => return Err(error::EINVAL),
+        // Programs leave these set, and cards ignore them.
+        IBV_QPT_XRC_SEND => (null_mut(), null_mut()),
+        _ => (own_cq(attr.recv_cq)?, attr.srq),
+    };
     // SAFETY: The caller passes an SRQ that is null or live.
-    context.own_optional::<Srq>(unsafe { Handle::from_nullable(attr.srq) })?;
+    context.own_optional::<Srq>(unsafe { Handle::from_nullable(srq) })?;
 
     let mut attr_ex = ibv_qp_init_attr_ex {
         qp_context: attr.qp_context,
-        send_cq: attr.send_cq,
-        recv_cq: attr.recv_cq,
-        srq: attr.srq,
+        send_cq: own_cq(attr.send_cq)?,
+        recv_cq,
+        srq,
         cap: attr.cap,
         qp_type: attr.qp_type,
         sq_sig_all: attr.sq_sig_all,
@@ -115,28 +128,37 @@ pub(crate) unsafe fn new_ex(
     flags: u32,
 ) -> Result<*mut ibv_qp> {
     const PD: u32 = IBV_QP_INIT_ATTR_PD;
+    const XRCD: u32 = IBV_QP_INIT_ATTR_XRCD;
     const CREATE_FLAGS: u32 = IBV_QP_INIT_ATTR_CREATE_FLAGS;
     const SEND_OPS: u32 = IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
 
     // SAFETY: Every version of the structure has `comp_mask`.
     let mask = unsafe { (*attr).comp_mask };
     require(
-        mask & !(PD | CREATE_FLAGS | SEND_OPS) == 0,
+        mask & !(PD | XRCD | CREATE_FLAGS | SEND_OPS) == 0,
         error::EOPNOTSUPP,
     )?;
     if mask & CREATE_FLAGS != 0 {
         // SAFETY: The mask names `create_flags`.
         require(unsafe { (*attr).create_flags } == 0, error::EOPNOTSUPP)?;
     }
-    require(mask & PD != 0, error::EINVAL)?;
-    // SAFETY: The mask names `pd`.
-    let pd = unsafe { (*attr).pd };
-    // SAFETY: The program names a live PD, or none.
-    let pd = context.own(unsafe { Handle::from_nullable(pd) })?;
     // SAFETY: The closure runs only if the mask names `send_ops_flags`.
     let send_ops = (mask & SEND_OPS != 0).then(|| unsafe { (*attr).send_ops_flags });
+    // SAFETY: The closure runs only if the mask names `pd`.
+    let pd = (mask & PD != 0).then(|| unsafe { (*attr).pd });
+    // SAFETY: The closure runs only if the mask names `xrcd`.
+    let xrcd = (mask & XRCD != 0).then(|| unsafe { (*attr).xrcd });
     // SAFETY: The extended attributes start with the plain ones, which the program lets us change.
-    let attr = unsafe { &mut *attr.cast() };
+    let attr: &mut ibv_qp_init_attr = unsafe { &mut *attr.cast() };
+    // SAFETY: The program names a live PD, or none.
+    let pd = pd.and_then(|pd| unsafe { Handle::from_nullable(pd) });
+    if attr.qp_type == IBV_QPT_XRC_RECV {
+        require(send_ops.unwrap_or(0) == 0 && flags == 0, error::EOPNOTSUPP)?;
+        // SAFETY: The program names a live XRC domain, or none.
+        let xrcd = xrcd.and_then(|xrcd| unsafe { Handle::from_nullable(xrcd) });
+        return xrc::new_receiver(context.own(xrcd)?, context.own_optional(pd)?, attr);
+    }
+    let pd = context.own(pd)?;
     // SAFETY: A program gives `ibv_create_qp_ex` only live CQs and SRQs.
     unsafe { new(pd, attr, send_ops, flags) }
 }
@@ -168,7 +190,8 @@ pub(crate) unsafe extern "C" fn create_ex(
 /// Removes a QP's completions from its CQs, so that its next use does not find them. Cards do so
 /// too.
 fn discard_completions(qp: Ref<'_, Qp>) {
-    for cq in [qp.public().send_cq(), qp.public().recv_cq()] {
+    let cqs = [qp.public().send_cq(), qp.public().recv_cq()];
+    for cq in cqs.into_iter().filter(|cq| !cq.is_null()) {
         // SAFETY: `new` checked that the CQ is ours, and the kernel keeps it while the QP lives.
         let cq = unsafe { Ref::<Cq>::from_raw(cq) };
         cq.ring.lock().discard(qp.public().qp_num());

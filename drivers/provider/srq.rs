@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Shared receive queues.
+//! Shared receive queues, ordinary and for XRC.
 
 use crate::abi::{CreateSrqResponse, MapInfo, ModifySrqRequest};
 use crate::command::{core_only, execute, Message};
+use crate::cq::Cq;
 use crate::error::{self, pointer, require, status, Result};
 use crate::handle::Handle;
 use crate::lock::Lock;
@@ -12,6 +13,7 @@ use crate::object::{self, Context, Object, Ref};
 use crate::pd::{Pd, Resource};
 use crate::sys::*;
 use crate::wr_list::{set_bad_wr, RecvList};
+use crate::xrcd::Xrcd;
 use core::cell::Cell;
 use core::ffi::c_int;
 use roxidedv::ReceiveQueue;
@@ -20,9 +22,11 @@ pub(crate) struct Srq {
     /// This is an error if a resize made a ring that could not be mapped. Another resize recovers.
     queue: Lock<Result<ReceiveQueue<Mapping>>>,
     max_sge: u32,
+    /// Only an XRC SRQ has one.
+    number: Option<u32>,
 }
 
-// SAFETY: A `verbs_srq` is plain data that starts with an `ibv_srq`, and only `create` makes one.
+// SAFETY: A `verbs_srq` is plain data that starts with an `ibv_srq`, and only `new` makes one.
 unsafe impl Object for Srq {
     type Public = ibv_srq;
     type Core = verbs_srq;
@@ -32,31 +36,84 @@ fn map(context: Context<'_>, info: MapInfo, max_sge: u32) -> Result<ReceiveQueue
     Ok(ReceiveQueue::shared(Mapping::new(context, info)?, max_sge)?)
 }
 
-/// `ibv_create_srq`.
-pub(crate) unsafe extern "C" fn create(
-    raw_pd: *mut ibv_pd,
-    attr: *mut ibv_srq_init_attr,
-) -> *mut ibv_srq {
-    // SAFETY: `ibv_create_srq` calls the provider of the live PD that it is given.
-    let pd = unsafe { Ref::<Pd>::from_raw(raw_pd) };
-    let (mut command, mut response) = (core_only(), Message::<_, CreateSrqResponse>::zeroed());
-    let init = |core: *mut verbs_srq| {
-        let srq = core.cast();
-        // SAFETY: The PD is live, the program's `attr` is writable, and `srq` is the new core.
-        unsafe { execute!(ibv_cmd_create_srq(raw_pd, srq, attr), command, response) }?;
-        // SAFETY: The command has just written the SRQ's real capacity there.
-        let max_sge = unsafe { (*attr).attr.max_sge };
-        let queue = map(pd.context(), response.driver.ring, max_sge).inspect_err(|_| {
+/// Makes an SRQ by `command`, which gives the ring, the most SGEs that a receive may have, and any number.
+fn new(
+    pd: Ref<'_, Pd>,
+    command: impl FnOnce(*mut verbs_srq) -> Result<(MapInfo, u32, Option<u32>)>,
+) -> Result<*mut ibv_srq> {
+    object::create(pd.allocator(Resource::Srq), |core| {
+        let (ring, max_sge, number) = command(core)?;
+        let queue = map(pd.context(), ring, max_sge).inspect_err(|_| {
             // SAFETY: The kernel has the SRQ, and the program never gets it.
-            unsafe { ibv_cmd_destroy_srq(srq) };
+            unsafe { ibv_cmd_destroy_srq(core.cast()) };
         })?;
         let queue = Lock::new(Ok(queue), pd.locking());
-        Ok(Srq { queue, max_sge })
-    };
-    pointer(|| object::create(pd.allocator(Resource::Srq), init))
+        Ok(Srq {
+            queue,
+            max_sge,
+            number,
+        })
+    })
 }
 
-/// `ibv_create_srq_ex`, for basic SRQs only.
+/// `ibv_create_srq`.
+pub(crate) unsafe extern "C" fn create(
+    pd: *mut ibv_pd,
+    attr: *mut ibv_srq_init_attr,
+) -> *mut ibv_srq {
+    let (mut command, mut response) = (core_only(), Message::<_, CreateSrqResponse>::zeroed());
+    let run = |core: *mut verbs_srq| {
+        // SAFETY: The PD is live, the program's `attr` is writable, and `core` is the new SRQ's.
+        unsafe { execute!(ibv_cmd_create_srq(pd, core.cast(), attr), command, response) }?;
+        // SAFETY: The command has just written the SRQ's real capacity there.
+        Ok((response.driver.ring, unsafe { (*attr).attr.max_sge }, None))
+    };
+    // SAFETY: `ibv_create_srq` calls the provider of the live PD that it is given.
+    pointer(|| new(unsafe { Ref::from_raw(pd) }, run))
+}
+
+/// # Safety
+///
+/// `attr` must be as `ibv_create_srq_ex` requires, with the type XRC and with `pd` as its PD.
+unsafe fn new_xrc(
+    pd: Ref<'_, Pd>,
+    attr: *mut ibv_srq_init_attr_ex,
+    mask: u32,
+) -> Result<*mut ibv_srq> {
+    const NEEDED: u32 = IBV_SRQ_INIT_ATTR_XRCD | IBV_SRQ_INIT_ATTR_CQ;
+
+    require(mask & NEEDED == NEEDED, error::EINVAL)?;
+    // SAFETY: The mask names these fields, and so the structure has all that come before them.
+    let (xrcd, cq, srq_context) = (unsafe { (*attr).xrcd }, unsafe { (*attr).cq }, unsafe {
+        (*attr).srq_context
+    });
+    let context = pd.context();
+    // SAFETY: The program names a live XRC domain, or none.
+    context.own::<Xrcd>(unsafe { Handle::from_nullable(xrcd) })?;
+    // SAFETY: The program names a live CQ, or none.
+    context.own::<Cq>(unsafe { Handle::from_nullable(cq) })?;
+
+    let (mut command, mut response) = (core_only(), Message::<_, CreateSrqResponse>::zeroed());
+    new(pd, |core| {
+        // SAFETY: The objects in `attr` are live and are this context's, and `core` is the new SRQ's.
+        unsafe {
+            execute!(
+                ibv_cmd_create_srq_ex(context.as_ptr(), core, attr),
+                command,
+                response
+            )
+        }?;
+        // SAFETY: Nothing else has the new core yet.
+        let core = unsafe { &mut *core };
+        // libibverbs sets these only in `ibv_create_srq`.
+        (core.srq.pd, core.srq.srq_context) = (pd.as_ptr(), srq_context);
+        // SAFETY: The command has just written the SRQ's real capacity there.
+        let max_sge = unsafe { (*attr).attr.max_sge };
+        Ok((response.driver.ring, max_sge, Some(core.srq_num)))
+    })
+}
+
+/// `ibv_create_srq_ex`.
 pub(crate) unsafe extern "C" fn create_ex(
     context: *mut ibv_context,
     attr: *mut ibv_srq_init_attr_ex,
@@ -67,19 +124,37 @@ pub(crate) unsafe extern "C" fn create_ex(
     let mask = unsafe { (*attr).comp_mask };
     pointer(|| {
         require(mask < IBV_SRQ_INIT_ATTR_RESERVED, error::EOPNOTSUPP)?;
-        if mask & IBV_SRQ_INIT_ATTR_TYPE != 0 {
+        let kind = match mask & IBV_SRQ_INIT_ATTR_TYPE {
+            0 => IBV_SRQT_BASIC,
             // SAFETY: The mask names `srq_type`.
-            let srq_type = unsafe { (*attr).srq_type };
-            require(srq_type == IBV_SRQT_BASIC, error::EOPNOTSUPP)?;
-        }
+            _ => unsafe { (*attr).srq_type },
+        };
+        require(
+            matches!(kind, IBV_SRQT_BASIC | IBV_SRQT_XRC),
+            error::EOPNOTSUPP,
+        )?;
         require(mask & IBV_SRQ_INIT_ATTR_PD != 0, error::EINVAL)?;
         // SAFETY: The mask names `pd`.
         let pd = unsafe { (*attr).pd };
         // SAFETY: The program names a live PD, or none.
         let pd = context.own::<Pd>(unsafe { Handle::from_nullable(pd) })?;
-        // SAFETY: The PD is live, and the extended attributes start with the plain ones.
-        Ok(unsafe { ibv_create_srq(pd.as_ptr(), attr.cast()) })
+        match kind {
+            // SAFETY: These are the program's attributes, of that type and with that PD.
+            IBV_SRQT_XRC => unsafe { new_xrc(pd, attr, mask) },
+            // SAFETY: The PD is live, and the extended attributes start with the plain ones.
+            _ => Ok(unsafe { ibv_create_srq(pd.as_ptr(), attr.cast()) }),
+        }
     })
+}
+
+/// `ibv_get_srq_num`.
+pub(crate) unsafe extern "C" fn number(srq: *mut ibv_srq, to: *mut u32) -> c_int {
+    // SAFETY: `ibv_get_srq_num` calls the provider of the live SRQ that it is given.
+    let number = unsafe { Ref::<Srq>::from_raw(srq) }
+        .number
+        .ok_or(error::EOPNOTSUPP);
+    // SAFETY: `to` is the program's place for the result.
+    status(|| number.map(|number| unsafe { to.write(number) }))
 }
 
 /// `ibv_modify_srq`.

@@ -71,6 +71,8 @@ pub(crate) mod command {
     pub(crate) const READ_CAUSES: u32 = 6;
     pub(crate) const SUPERVISE: u32 = 7;
     pub(crate) const POST_REFUSED: u32 = 8;
+    pub(crate) const QUERY_CONTEXT: u32 = 9;
+    pub(crate) const QUERY_DM: u32 = 10;
 }
 
 /// Why a provider has refused a post: the high half of the value of [`command::POST_REFUSED`].
@@ -133,6 +135,19 @@ layouts! {
         abandoned: [u32; 5],
     }
 
+    /// The text of [`command::QUERY_CONTEXT`]. `version` is that of the extension, or zero.
+    /// `device_flags` are those of the context's that only an extended device query reports.
+    struct ContextInfo {
+        version: u32,
+        device_flags: u32,
+    }
+
+    /// The text of [`command::QUERY_DM`].
+    struct DmInfo {
+        map: MapInfo,
+        length: u64,
+    }
+
     struct CreateCqRequest {
         flags: u32,
         reserved: u32,
@@ -166,7 +181,7 @@ layouts! {
     /// The start of a send entry. `arguments` holds one of the structures that follow.
     struct SendHead {
         id: u64,
-        reserved: u32,
+        srq_number: u32,
         opcode: u32,
         flags: u32,
         extra: u32,

@@ -1,24 +1,30 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A process's opening of the device, and the rings that it has yet to map.
+//! A process's opening of the device, and the rings and device memory that it may map.
 
-use crate::abi::{ContextRequest, ContextResponse, MapInfo, EXTENSION_MAGIC, EXTENSION_VERSIONS};
+use crate::abi::{
+    ContextRequest, ContextResponse, DmInfo, MapInfo, EXTENSION_MAGIC, EXTENSION_VERSIONS,
+};
 use crate::owner::Owner;
 use crate::port::{counters::Counter, Port};
 use crate::scope::Scope;
 use crate::supervisor::{Supervision, Supervisors};
 use ibcore::verbs::Udata;
 use kernel::mm::virt::VmaNew;
-use kernel::page::PAGE_SIZE;
+use kernel::page::{PAGE_SHIFT, PAGE_SIZE};
 use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::{Arc, Mutex};
 use kext::compat::{EOPNOTSUPP, EPROTO};
 use kext::mem::SharedMemory;
+use kext::sync::{Bh, Sleep, Table};
 use zerocopy::Immutable;
 
 /// The process behind a verb.
 pub(crate) type User<'a> = ibcore::verbs::User<'a, Arc<Context>>;
+
+/// Where the offsets of device memory start, far beyond those of rings. Each handle has a page of them.
+const DM_OFFSETS: u64 = 1 << 56;
 
 #[pin_data]
 pub(crate) struct Context {
@@ -26,6 +32,9 @@ pub(crate) struct Context {
     unmapped: Mutex<KVVec<(u64, Arc<SharedMemory>)>>,
     /// An offset only names a ring, so each takes one page of them whatever its size.
     next_offset: Atomic<u64>,
+    /// Its device memory, by handle.
+    #[pin]
+    dms: Table<(DmInfo, Arc<SharedMemory>)>,
     pub(crate) owner: Arc<Owner>,
     /// The rules and strict mode that the process has set through it.
     pub(crate) scope: Arc<Scope>,
@@ -92,6 +101,7 @@ impl Context {
         let context = pin_init!(Self {
             unmapped <- kernel::new_mutex!(KVVec::new(), "Context::unmapped"),
             next_offset: Atomic::new(0),
+            dms <- Table::new(),
             owner,
             scope,
             supervision <- kernel::new_mutex!(None, "Context::supervision"),
@@ -111,7 +121,16 @@ impl Context {
     }
 
     pub(crate) fn mmap(&self, offset: u64, vma: &VmaNew) -> Result {
-        self.withdraw(offset).ok_or(EINVAL)?.map(vma)
+        let memory = match offset.checked_sub(DM_OFFSETS) {
+            Some(offset) => self.dm(offset >> PAGE_SHIFT).map(|(_, memory)| memory),
+            None => self.withdraw(offset),
+        };
+        memory.ok_or(EINVAL)?.map(vma)
+    }
+
+    pub(crate) fn dm(&self, handle: u64) -> Option<(DmInfo, Arc<SharedMemory>)> {
+        let bh = Bh::disable();
+        Some((**self.dms.get(handle.try_into().ok()?, &bh)?).clone())
     }
 
     fn withdraw(&self, offset: u64) -> Option<Arc<SharedMemory>> {
@@ -145,5 +164,38 @@ impl MmapEntry {
 impl Drop for MmapEntry {
     fn drop(&mut self) {
         self.context.withdraw(self.info.offset);
+    }
+}
+
+/// Lets each process that shares a context find a piece of device memory, and map it.
+pub(crate) struct DmEntry {
+    context: Arc<Context>,
+    handle: u32,
+}
+
+impl DmEntry {
+    pub(crate) fn new(
+        context: &Arc<Context>,
+        handle: u32,
+        memory: &Arc<SharedMemory>,
+        length: u64,
+    ) -> Result<Self> {
+        let map = MapInfo {
+            offset: DM_OFFSETS | (u64::from(handle) << PAGE_SHIFT),
+            size: memory.size().try_into()?,
+            reserved: 0,
+        };
+        let entry = Arc::new((DmInfo { map, length }, memory.clone()), GFP_KERNEL_ACCOUNT)?;
+        (context.dms).insert(handle..=handle, Sleep::Allowed, |_| Ok(entry))?;
+        Ok(Self {
+            context: context.clone(),
+            handle,
+        })
+    }
+}
+
+impl Drop for DmEntry {
+    fn drop(&mut self) {
+        self.context.dms.remove(self.handle);
     }
 }

@@ -1,13 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The ioctl method by which a process tests itself: see "Control" in `Documentation/abi.md`.
+//! The ioctl method by which a process tests itself or asks about its context: see "Control" in
+//! `Documentation/abi.md`.
 
-use crate::abi::{command, ControlRequest, ControlResponse};
+use crate::abi::{command, ContextInfo, ControlRequest, ControlResponse, EXTENSION_VERSIONS};
 use crate::context::User;
 use crate::injector::Injector;
 use crate::qp::QpTable;
 use crate::scope::{Journal, Mode};
 use crate::supervisor::Supervisors;
+use ibcore::types::DeviceFlags;
 use kernel::prelude::*;
 use kernel::sync::atomic::Relaxed;
 use kernel::sync::Arc;
@@ -55,6 +57,22 @@ pub(crate) fn serve(
                 .filter(|qp| Arc::ptr_eq(&qp.owner, owner))
                 .ok_or(EINVAL)?;
             qp.explain_refused_post((value >> 32) as u32, &bh)?;
+        }
+        command::QUERY_CONTEXT => {
+            let info = owner.is_extended.then_some(ContextInfo {
+                version: *EXTENSION_VERSIONS.end(),
+                device_flags: DeviceFlags::XRC.0 as u32,
+            });
+            text.extend_from_slice(info.unwrap_or_default().as_bytes(), GFP_KERNEL)?;
+        }
+        command::QUERY_DM => {
+            let Some((info, _)) = context.dm(value) else {
+                owner.explain(fmt!(
+                    "import_dm: the context has no device memory with the handle {value}"
+                ));
+                return Err(ENOENT);
+            };
+            text.extend_from_slice(info.as_bytes(), GFP_KERNEL)?;
         }
         _ => return Err(EOPNOTSUPP),
     }

@@ -6,6 +6,7 @@ use crate::ah::Ah;
 use crate::clock::{self, Clock};
 use crate::context::{no_request, Context, User};
 use crate::cq::{AllCqs, Cq};
+use crate::dm::Dm;
 use crate::injector::Injector;
 use crate::mr::{self, Keys, Mr, Mw};
 use crate::multicast::Groups;
@@ -17,10 +18,12 @@ use crate::quota::Quota;
 use crate::scope::Mode;
 use crate::srq::Srq;
 use crate::supervisor::Supervisors;
+use crate::xrcd::Xrcd;
 use crate::{abi, control, limits, refusal};
 use ibcore::types::{DriverId, Gid, Lkey, QpState, QpType, Rkey};
 use ibcore::umem::{FastReg, Prefetch};
 use ibcore::verbs::{AddressVector, AhAttr, Attribute, Capabilities, CqInit, DmaBuf, Driver};
+use ibcore::verbs::{DmInit, XrcSrqInit};
 use ibcore::verbs::{DriverAttrs, Offer, PortAttr, Protocol, QpAttributes, QpChange, QpInit};
 use ibcore::verbs::{ObjectKind, PortCounters, SrqAttributes, SrqInit, Udata, UserBuffer};
 use kernel::fmt::Arguments;
@@ -80,6 +83,8 @@ pub(crate) struct Device {
     srqs: Quota,
     mrs: Quota,
     mws: Quota,
+    xrcds: Quota,
+    dm_pages: Quota,
 }
 
 impl LinkDriver for Device {
@@ -117,6 +122,8 @@ impl LinkDriver for Device {
             srqs: Quota::new()?,
             mrs: Quota::new()?,
             mws: Quota::new()?,
+            xrcds: Quota::new()?,
+            dm_pages: Quota::new()?,
         });
         Arc::pin_init(device, GFP_KERNEL)
     }
@@ -222,6 +229,8 @@ impl Driver for Device {
     type Qp = Qp;
     type Mr = Mr;
     type Mw = Mw;
+    type Xrcd = Xrcd;
+    type Dm = Dm;
 
     const DESCRIPTION: &'static CStr = Self::LINK_TYPE;
     const PROTOCOL: Protocol = Protocol::RoceV2;
@@ -282,10 +291,16 @@ impl Driver for Device {
         if owner.is_extended && user.data.has_room::<u8>() {
             user.data.respond(&self.clock.read()?)?;
         }
-        // The stock provider can use neither.
+        // The stock provider can use none of these.
         Ok(Offer {
             ticks: owner.is_extended.then_some(clock::TICKS),
             has_moderation: owner.is_extended,
+            has_xrc: owner.is_extended,
+            max_dm_size: if owner.is_extended {
+                limits::MAX_DM_SIZE
+            } else {
+                0
+            },
         })
     }
 
@@ -325,6 +340,10 @@ impl Driver for Device {
         Context::new(&self.port, &self.supervisors, &data)
     }
 
+    fn import_context(context: &Arc<Context>) -> Result {
+        context.owner.admit(Verb::ImportDevice, None)
+    }
+
     fn mmap(context: &Arc<Context>, offset: u64, vma: &VmaNew) -> Result {
         context.mmap(offset, vma)
     }
@@ -333,6 +352,12 @@ impl Driver for Device {
         let owner = self.owner(context);
         refusal::run(owner, Verb::AllocPd, || {
             Ok(Pd::new(self.pds.charge()?, owner))
+        })
+    }
+
+    fn alloc_xrcd(&self, context: &Arc<Context>) -> Result<Xrcd> {
+        refusal::run(&context.owner, Verb::OpenXrcd, || {
+            Xrcd::new(self.xrcds.charge()?, &context.owner)
         })
     }
 
@@ -396,10 +421,19 @@ impl Driver for Device {
         cq.describe(attrs)
     }
 
-    fn create_srq(&self, pd: &Pd, init: SrqInit, user: Option<User<'_>>) -> Result<Srq> {
-        refusal::run(&pd.owner, Verb::CreateSrq, || {
-            Srq::new(self.srqs.charge()?, pd, init, user.as_ref())
-        })
+    fn create_srq(
+        &self,
+        pd: &Pd,
+        init: SrqInit,
+        xrc: Option<XrcSrqInit<'_, Self>>,
+        user: Option<User<'_>>,
+    ) -> Result<(Srq, u32)> {
+        let xrc = xrc.map(|xrc| (&self.qps.srqs, xrc.xrcd, xrc.cq));
+        let srq = refusal::run(&pd.owner, Verb::CreateSrq, || {
+            Srq::new(self.srqs.charge()?, pd, init, xrc, user.as_ref())
+        })?;
+        let number = srq.number();
+        Ok((srq, number))
     }
 
     fn modify_srq(
@@ -418,9 +452,10 @@ impl Driver for Device {
     }
 
     fn create_qp(&self, init: &mut QpInit<'_, Self>, user: Option<User<'_>>) -> Result<(Qp, u32)> {
-        let (owner, is_gsi) = (&init.pd.owner, init.kind == QpType::GSI);
+        let owner = (init.pd.map(|pd| &pd.owner)).or(init.xrcd.map(|xrcd| &xrcd.owner));
+        let (owner, is_gsi) = (owner.ok_or(EINVAL)?, init.kind == QpType::GSI);
         owner.admit(Verb::CreateQp, is_gsi.then_some(Qpn::GSI))?;
-        let qp = Qp::new(&self.qps, &self.watcher, init, user.as_ref())
+        let qp = Qp::new(&self.qps, &self.watcher, owner, init, user.as_ref())
             .inspect_err(|error| refusal::explain(owner, Verb::CreateQp, fmt!(""), *error))?;
         let number = qp.pair.number.get();
         Ok((qp, number))
@@ -487,6 +522,22 @@ impl Driver for Device {
     fn reg_dmabuf_mr(&self, pd: &Pd, dma_buf: &DmaBuf, part: &UserBuffer) -> Result<(Mr, Rkey)> {
         register(pd, Verb::RegDmabufMr, part, || {
             Mr::import(&self.keys, self.mrs.charge()?, pd, dma_buf, part)
+        })
+        .map(with_key)
+    }
+
+    fn alloc_dm(&self, context: &Arc<Context>, init: DmInit) -> Result<Dm> {
+        refusal::run_on(
+            &context.owner,
+            Verb::AllocDm,
+            fmt!(" of {} bytes", init.length),
+            || Dm::new(&self.dm_pages, context, init),
+        )
+    }
+
+    fn reg_dm_mr(&self, pd: &Pd, dm: &Dm, part: &UserBuffer) -> Result<(Mr, Rkey)> {
+        register(pd, Verb::RegDmMr, part, || {
+            Mr::of_dm(&self.keys, self.mrs.charge()?, pd, dm, part)
         })
         .map(with_key)
     }

@@ -120,11 +120,11 @@ impl Injector {
         });
         self.qps.for_each(|qp, _| {
             if selects(&qp.owner, Some(qp.number)) {
-                qp.cqs().into_iter().for_each(CompletionQueue::fail);
+                qp.cqs().for_each(CompletionQueue::fail);
             }
         });
         qp::fail_each(&self.qps, Event::CqErr, |qp| {
-            qp.owner.is_in(scope) && qp.cqs().into_iter().any(CompletionQueue::has_failed)
+            qp.owner.is_in(scope) && qp.cqs().any(CompletionQueue::has_failed)
         });
     }
 }

@@ -17,6 +17,8 @@ pub(crate) const MAX_CQE: u32 = (1 << 22) - 1;
 pub(crate) const MAX_RD_ATOMIC: u8 = 128;
 /// SMC-R registers each buffer whole, and its largest is 512 MiB.
 const MAX_FAST_REG_PAGES: u32 = 1 << 17;
+/// The bytes of device memory that a device has. They are handed out in whole pages.
+pub(crate) const MAX_DM_SIZE: u32 = 16 << 20;
 pub(crate) const GID_TABLE_LENS: core::ops::RangeInclusive<u16> = 4..=1024;
 pub(crate) const MAX_GROUPS: u32 = 8192;
 pub(crate) const MAX_GROUP_MEMBERS: u32 = 256;
@@ -29,6 +31,11 @@ const ODP_UD: OdpFlags = OdpFlags::SEND
     .union(OdpFlags::RECV)
     .union(OdpFlags::SRQ_RECV);
 const ODP_UC: OdpFlags = ODP_UD.union(OdpFlags::WRITE);
+const ODP_RC: OdpFlags = ODP_UC
+    .union(OdpFlags::READ)
+    .union(OdpFlags::ATOMIC)
+    .union(OdpFlags::FLUSH)
+    .union(OdpFlags::ATOMIC_WRITE);
 
 pub(crate) const CAPABILITIES: Capabilities = Capabilities {
     flags: DeviceFlags::BAD_PKEY_CNTR
@@ -42,13 +49,12 @@ pub(crate) const CAPABILITIES: Capabilities = Capabilities {
         .union(DeviceFlags::MEM_WINDOW_TYPE_2B)
         .union(DeviceFlags::FLUSH_GLOBAL)
         .union(DeviceFlags::ATOMIC_WRITE),
-    odp_rc: ODP_UC
-        .union(OdpFlags::READ)
-        .union(OdpFlags::ATOMIC)
-        .union(OdpFlags::FLUSH)
-        .union(OdpFlags::ATOMIC_WRITE),
+    odp_rc: ODP_RC,
     odp_uc: ODP_UC,
     odp_ud: ODP_UD,
+    // An XRC QP has no receive queue.
+    odp_xrc: OdpFlags(ODP_RC.0 & !OdpFlags::RECV.0),
+    has_implicit_odp: true,
     has_atomics: true,
     // The specification's value for a maker with no IEEE identifier.
     vendor_id: 0xff_ffff,

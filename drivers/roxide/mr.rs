@@ -9,6 +9,7 @@ mod denial;
 mod keys;
 mod paging;
 mod region;
+mod unpinned;
 mod verbs;
 mod window;
 

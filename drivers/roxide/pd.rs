@@ -10,6 +10,11 @@ use kernel::sync::Arc;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Domain(Serial);
 
+impl Domain {
+    /// That of no PD, so that no key is valid in it.
+    pub(crate) const NONE: Self = Self(Serial(u64::MAX));
+}
+
 pub(crate) struct Pd {
     pub(crate) domain: Domain,
     pub(crate) owner: Arc<Owner>,

@@ -7,7 +7,7 @@ use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::Arc;
 
-/// The number of objects of one kind that a device has.
+/// The number of objects of one kind that a device has, or of pages of its memory.
 #[derive(Clone)]
 pub(crate) struct Quota(Arc<Atomic<u32>>);
 
@@ -18,17 +18,31 @@ impl Quota {
 
     /// Counts one more, unless there are [`MAX_OBJECTS`].
     pub(crate) fn charge(&self) -> Result<Charge> {
-        let (before, charge) = (self.0.fetch_add(1, Relaxed), Charge(self.clone()));
-        (before < MAX_OBJECTS).then_some(charge).ok_or(ENOMEM)
+        self.charge_up_to(1, MAX_OBJECTS)
+    }
+
+    /// Counts `amount` more, unless that would make more than `limit`.
+    pub(crate) fn charge_up_to(&self, amount: u32, limit: u32) -> Result<Charge> {
+        let raise = |count: u32| {
+            count
+                .checked_add(amount)
+                .filter(|new| *new <= limit)
+                .ok_or(ENOMEM)
+        };
+        let mut count = self.0.load(Relaxed);
+        while let Err(seen) = self.0.cmpxchg(count, raise(count)?, Relaxed) {
+            count = seen;
+        }
+        Ok(Charge(self.clone(), amount))
     }
 }
 
-/// Keeps one object counted.
-pub(crate) struct Charge(Quota);
+/// Keeps an amount counted.
+pub(crate) struct Charge(Quota, u32);
 
 impl Drop for Charge {
     fn drop(&mut self) {
-        self.0 .0.fetch_sub(1, Relaxed);
+        self.0 .0.fetch_sub(self.1, Relaxed);
     }
 }
 

@@ -3,7 +3,9 @@
 //! Runs a control verb under the fault rules, and logs the causes that its error number implies. A
 //! check that has values to show logs them itself.
 
-use crate::limits::{MAX_GROUPS, MAX_GROUP_MEMBERS, MAX_MODERATION_COUNT, MAX_OBJECTS};
+use crate::limits::{
+    MAX_DM_SIZE, MAX_GROUPS, MAX_GROUP_MEMBERS, MAX_MODERATION_COUNT, MAX_OBJECTS,
+};
 use crate::owner::Owner;
 use kernel::fmt::Arguments;
 use kernel::prelude::*;
@@ -38,8 +40,16 @@ pub(crate) fn explain(owner: &Owner, verb: Verb, arguments: Arguments<'_>, error
         (RegMr | ReregMr, EFAULT) => {
             say(fmt!("part of it is not mapped, or not with those rights"))
         }
-        (RegMr | ReregMr, EINVAL) => say(fmt!("it is empty, or too long for this machine")),
-        (RegMr, EOPNOTSUPP) => say(fmt!("implicit on-demand paging is not supported")),
+        (RegMr | ReregMr, EINVAL) => say(fmt!(
+            "it is empty or too long for this machine, or is implicit with IBV_ACCESS_HUGETLB"
+        )),
+        (AllocDm, EINVAL) => say(fmt!(
+            "its length and alignment must be from 1 to {MAX_DM_SIZE} bytes"
+        )),
+        (AllocDm, ENOMEM) => say(fmt!(
+            "too little of the device's {MAX_DM_SIZE} bytes is free, or memory is short"
+        )),
+        (RegDmMr, EINVAL) => say(fmt!("device memory cannot be paged on demand")),
         (ReregMr, EACCES) => say(fmt!(
             "it would add a right to write to shared pages that are no longer mapped"
         )),

@@ -15,9 +15,9 @@
 //! | `quota`, `scope`, `supervisor` | Counts of objects; fault rules and strict mode, and whom they hold for. |
 //! | `port` | The link, the counters and the log. |
 //! | `owner`, `refusal` | Whose an object is, and why a verb has failed. |
-//! | `pd`, `context`, `clock` | What the other objects are made from. |
+//! | `pd`, `xrcd`, `context`, `clock` | What the other objects are made from. |
 //! | `ring` | A queue that is shared with a process. |
-//! | `mr`, `ah` | Regions, windows and address handles. |
+//! | `dm`, `mr`, `ah` | Device memory, regions, windows and address handles. |
 //! | `wq`, `cq`, `srq` | Work queues and completion queues. |
 //! | `qp`, `multicast` | Queue pairs, which are the transport's host. |
 //! | `injector`, `control` | Take rules and events from debugfs, and from a process. |
@@ -31,7 +31,7 @@
 //! 2. `Groups::members`, `Scanner::state`
 //! 3. `QueuePair::inner`
 //! 4. `SharedQueue::inner`, `Window::state`
-//! 5. `FastReg::state`
+//! 5. `FastReg::state`, `Children::tree`
 //! 6. `RxBacklog::arrivals`, `Peers::tree`, `Peer::state`, `CompletionQueue::inner`. The last turns
 //!    interrupts off, because kernel consumers arm it from any context.
 //! 7. `NicTime::line`, `Scope::state`, and the locks of a kernel consumer's queues, which `ibcore` keeps
@@ -52,6 +52,7 @@ mod context;
 mod control;
 mod cq;
 mod device;
+mod dm;
 mod injector;
 mod limits;
 mod mr;
@@ -69,6 +70,7 @@ mod srq;
 mod supervisor;
 mod system;
 mod wq;
+mod xrcd;
 
 use kernel::prelude::*;
 use kext::compat::param_value;

@@ -1,15 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Shared receive queues.
+//! Shared receive queues. A QP holds an ordinary one, and finds one for XRC by the number in a packet.
 
 use crate::abi::{CreateSrqResponse, MapInfo, ModifySrqRequest};
 use crate::context::{no_request, respond, MmapEntry, User};
+use crate::cq::{CompletionQueue, Cq};
 use crate::limits::MAX_WR;
 use crate::owner::Owner;
 use crate::pd::{Domain, Pd};
-use crate::quota::Charge;
+use crate::quota::{Charge, Serial};
 use crate::ring::Resize;
 use crate::wq::{Receive, ReceiveQueue};
+use crate::xrcd::Xrcd;
+use core::ops::RangeInclusive;
 use ibcore::notifier::Notifier;
 use ibcore::types::Event;
 use ibcore::verbs::{SrqAttributes, SrqInit};
@@ -17,7 +20,14 @@ use kernel::prelude::*;
 use kernel::sync::{Arc, Mutex};
 use kernel::uaccess::UserSlice;
 use kext::compat::EOPNOTSUPP;
-use kext::sync::{Bh, SpinLockBh};
+use kext::sync::{Bh, Sleep, SpinLockBh, Table};
+
+/// The numbers of XRC SRQs. They start far from zero and from those of QPs, so that a request which has
+/// one of those in place of an SRQ's fails.
+const NUMBERS: RangeInclusive<u32> = 0x80_0000..=0xff_ffff;
+
+/// The XRC SRQs of a device, by number.
+pub(crate) type XrcSrqs = Arc<Table<SharedQueue>>;
 
 struct Inner {
     queue: ReceiveQueue,
@@ -34,6 +44,8 @@ pub(crate) struct SharedQueue {
     /// The domain of its receives' keys, which need not be that of the QP.
     pub(crate) domain: Domain,
     pub(crate) max_sge: u32,
+    /// If it is for XRC: its XRC domain, and the CQ of its receives.
+    pub(crate) xrc: Option<(Serial, Arc<CompletionQueue>)>,
 }
 
 impl SharedQueue {
@@ -52,7 +64,22 @@ impl SharedQueue {
     }
 }
 
+/// Keeps an XRC SRQ where packets can find it. Dropping it sleeps.
+struct Listing {
+    table: XrcSrqs,
+    number: u32,
+}
+
+impl Drop for Listing {
+    fn drop(&mut self) {
+        self.table.remove(self.number);
+        // No receive may be filled or completed once its SRQ has been destroyed.
+        kext::sync::synchronize_rcu_expedited();
+    }
+}
+
 pub(crate) struct Srq {
+    listing: Option<Listing>,
     pub(crate) shared: Arc<SharedQueue>,
     pub(crate) owner: Arc<Owner>,
     mmap_entry: Pin<KBox<Mutex<Option<MmapEntry>>>>,
@@ -64,6 +91,7 @@ impl Srq {
         charge: Charge,
         pd: &Pd,
         init: SrqInit,
+        xrc: Option<(&XrcSrqs, &Xrcd, &Cq)>,
         user: Option<&User<'_>>,
     ) -> Result<Self> {
         no_request(user)?;
@@ -92,14 +120,33 @@ impl Srq {
             notifier,
             domain: pd.domain,
             max_sge,
+            xrc: xrc.map(|(_, xrcd, cq)| (xrcd.serial, cq.queue.clone())),
         });
         let mmap_entry = kernel::new_mutex!(mmap_entry, "Srq::mmap_entry");
-        Ok(Self {
+        let mut this = Self {
+            listing: None,
             shared: Arc::pin_init(shared, GFP_KERNEL_ACCOUNT)?,
             owner: pd.owner.clone(),
             mmap_entry: KBox::pin_init(mmap_entry, GFP_KERNEL_ACCOUNT)?,
             _charge: charge,
-        })
+        };
+        if let Some((table, ..)) = xrc {
+            let mut number = 0;
+            table.insert(NUMBERS, Sleep::Allowed, |free| {
+                number = free;
+                Ok(this.shared.clone())
+            })?;
+            this.listing = Some(Listing {
+                table: table.clone(),
+                number,
+            });
+        }
+        Ok(this)
+    }
+
+    /// Its number, or zero if it is not for XRC.
+    pub(crate) fn number(&self) -> u32 {
+        self.listing.as_ref().map_or(0, |listing| listing.number)
     }
 
     pub(crate) fn modify(

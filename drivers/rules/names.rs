@@ -53,10 +53,14 @@ named! {
     /// A control verb that can be made to fail.
     Verb, VERBS, "ibv_" {
         OpenDevice = "open_device",
+        ImportDevice = "import_device",
         QueryDevice = "query_device",
         AllocPd = "alloc_pd",
+        OpenXrcd = "open_xrcd",
+        AllocDm = "alloc_dm",
         RegMr = "reg_mr",
         RegDmabufMr = "reg_dmabuf_mr",
+        RegDmMr = "reg_dm_mr",
         ReregMr = "rereg_mr",
         AdviseMr = "advise_mr",
         AllocMr = "alloc_mr",

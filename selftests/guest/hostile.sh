@@ -35,10 +35,15 @@ verbs "two devices" 4 a b 'forged.*' 'wild.*' 'secrets.*'
 for ((round = 0; round < $(amount 0 30); round++)); do
 	SEED=$((SEED + round)) verbs "round $round" 4 a b 'rings.*'
 done
+TRANSPORT=xrc with_provider roxide verbs "XRC" 4 a b 'rings.*'
+for memory in device implicit; do
+	MEMORY=$memory with_provider roxide verbs "$memory memory" 4 a b 'rings.*'
+done
 check "forged packets and wild attributes do not flood the log" log_is_quiet "$start"
 
 echo +memory >${CGROUP%/*}/cgroup.subtree_control
 mkdir $CGROUP
 defer rmdir $CGROUP
-verbs "two devices" 4 a b 'quota.*'
+with_provider roxide verbs "two devices" 4 a b 'quota.device_memory*'
+verbs "two devices" 4 a b 'quota.*' '!quota.device_memory*'
 finish

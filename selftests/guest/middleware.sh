@@ -5,10 +5,13 @@
 # shellcheck source=selftests/guest/lib.sh
 source "$(dirname "$0")/lib.sh"
 
+# The two meet over TCP, and not by MPI.
+UCX_PEERS=(-P 0)
+
 # ucx_perftest_over TRANSPORTS OPTION...
 # These libraries look for netdevs in sysfs, which only `ip netns exec` switches.
 ucx_perftest_over() {
-	local -a test=(ucx_perftest -P 0 -n 50 -w 5 -f "${@:2}")
+	local -a test=(ucx_perftest "${UCX_PEERS[@]}" -n 50 -w 5 -f "${@:2}")
 
 	needs ucx_perftest
 	export UCX_TLS=$1
@@ -30,6 +33,22 @@ ucx_sleeps() {
 	echo Y >"$switch"
 	defer sh -c "echo N >$switch"
 	counts rdma_b cq_events 100 ucx_perftest_over "$RC" -t tag_lat -s 8 -E sleep -n 3000
+}
+
+# Since 1.14.1, UCX uses an implicit region only through mlx5's own interface. The packages of an
+# older one, such as Debian 12's, can be unpacked in build/ucx.
+ucx_has_one_key() {
+	local older=$CHECKOUT/build/ucx/usr UCX_PEERS=() test
+
+	export PATH=$older/bin:$PATH LD_LIBRARY_PATH=$older/lib/$HOSTTYPE-linux-gnu
+	[[ $DRIVER != rxe ]] || skip "rxe has no implicit on-demand paging"
+	needs ucx_info
+	[[ $(ucx_info -c) == *UCX_IB_REG_METHODS* ]] || skip "this UCX has no UCX_IB_REG_METHODS=odp"
+	export UCX_IB_REG_METHODS=odp UCX_LOG_LEVEL=debug
+	for test in tag_bw ucp_put_bw ucp_get; do
+		counts rdma_b page_faults 1 ucx_perftest_over "$RC" -t "$test" -s 300000 >/dev/null
+		grep -q "using odp global key" "$SCRATCH/server"
+	done
 }
 
 # fi_pingpong_over OPTION...
@@ -83,6 +102,9 @@ for scheme in get_zcopy put_zcopy am; do
 	UCX_RNDV_SCHEME=$scheme full ucx "rendezvous by $scheme" "$RC" -t tag_bw -s 300000
 done
 full check "UCX sleeps on events, given event_on_arm" ucx_sleeps
+UCX_REG_NONBLOCK_MEM_TYPES=host full check "UCX pages on demand when told to" \
+	counts rdma_b page_faults 1 ucx_perftest_over "$RC" -t ucp_put_bw -s 300000 -B
+full check "UCX uses an implicit region when told to" ucx_has_one_key
 for test in tag_bw ucp_am_bw ucp_put_bw; do
 	full ucx "$test" ud_verbs -t "$test" -s 20000
 done

@@ -35,6 +35,11 @@ two_hosts "$DRIVER" "$DRIVER"
 verbs "two devices" 4 a b 'havoc.objects_*' 'havoc.killed_*'
 full verbs "one device" 4 a a 'havoc.objects_*'
 full verbs "two devices" 4 a b 'outage.*'
+if wants_both_providers; then
+	# With this provider, some of the regions are on device memory.
+	TRANSPORT=xrc MEMORY=implicit with_provider roxide verbs "XRC, implicit" 4 a b 'havoc.objects_*' \
+		'havoc.killed_*' 'teardown.dereg*'
+fi
 run_deferred
 
 # Each removal comes first in one round, and some of the others follow at once.
@@ -47,4 +52,8 @@ for ((round = 0; round < rounds; round++)); do
 	printf -v title '%s; ' "${commands[@]}"
 	check "a busy program gets errors after: ${title%; }" removed_under_load "$RANDOM" "${commands[@]}"
 done
+if wants_both_providers; then
+	TRANSPORT=xrc MEMORY=implicit with_provider roxide check "so does one that uses XRC and implicit regions" \
+		removed_under_load "$RANDOM" "rmmod roxide"
+fi
 finish

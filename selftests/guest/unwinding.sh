@@ -65,6 +65,7 @@ two_hosts roxide roxide
 add_dummy init spare
 allow_faults
 verbs "two devices" 4 a b 'unwinding.of_*'
+with_provider roxide verbs "two devices" 4 a b 'unwinding.ours_*'
 verbs "two devices, IPv6" 6 a b unwinding.of_{groups,address_handles}
 pin_neighbour a b
 pin_neighbour b a

@@ -29,8 +29,7 @@ spoil() {
 	local -A other=([a]=b [b]=a)
 
 	if [[ -e /sys/class/infiniband/rdma_$1/strict ]]; then
-		needs_rules
-		inject "rdma_$1" {"drop seed=1","duplicate seed=2","delay us=1000 seed=3"}" probability=0.03 times=all"
+		spoil_by_rules "$1"
 	else
 		on "${other[$1]}" tc qdisc add dev "veth_${other[$1]}" root netem \
 			loss 3% duplicate 3% delay 1ms reorder 5% seed 1

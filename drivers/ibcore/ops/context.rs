@@ -22,6 +22,9 @@ pub(super) fn install<D: Driver>(ops: &mut ib_device_ops) {
         ops.size_ib_ucontext = ContextSlot::<D>::SIZE;
         ops.set_uverbs_robust_udata(D::ROBUST_UDATA.into());
     }
+    if D::HAS_IMPORT_CONTEXT {
+        ops.query_ucontext = Some(query_ucontext::<D>);
+    }
 }
 
 /// # Safety
@@ -139,6 +142,17 @@ unsafe extern "C" fn alloc_ucontext<D: Driver>(
 unsafe extern "C" fn dealloc_ucontext<D: Driver>(context: *mut ib_ucontext) {
     // SAFETY: The context is dying, so this is the last use of its value.
     drop(unsafe { ContextSlot::<D>::take(context) });
+}
+
+/// # Safety
+///
+/// `context` must be live.
+unsafe extern "C" fn query_ucontext<D: Driver>(
+    context: *mut ib_ucontext,
+    _: *mut bindings::uverbs_attr_bundle,
+) -> c_int {
+    // SAFETY: The context is live.
+    errno(|| D::import_context(unsafe { ContextSlot::<D>::get(context) }))
 }
 
 /// Having this lets a device be removed while it is open. Pages that are mapped stay mapped.

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A driver's own ioctl method: the first in the driver's namespace of `UVERBS_OBJECT_DEVICE`. Its only
-//! attributes are the driver data.
+//! A driver's own ioctl method: the first in the driver's namespace of `UVERBS_OBJECT_DEVICE`. Its
+//! attributes are the driver data, and then an optional PD, whose handle uverbs checks.
 
 use super::context::{user, user_context};
 use super::slot::{driver, errno};
@@ -12,8 +12,8 @@ use kext::bindings::{self, uapi_definition, uverbs_attr_bundle, uverbs_attr_def}
 use kext::bindings::{uverbs_method_def, uverbs_object_def};
 
 struct Tables {
-    attributes: [uverbs_attr_def; 2],
-    attribute_list: [*const uverbs_attr_def; 2],
+    attributes: [uverbs_attr_def; 3],
+    attribute_list: [*const uverbs_attr_def; 3],
     method: uverbs_method_def,
     method_list: *const uverbs_method_def,
     object: uverbs_object_def,
@@ -35,6 +35,17 @@ fn driver_data(id: u32, kind: bindings::uverbs_attr_type) -> uverbs_attr_def {
     definition
 }
 
+fn optional_pd() -> uverbs_attr_def {
+    let mut definition = uverbs_attr_def {
+        id: bindings::UVERBS_ATTR_UHW_OUT as u16 + 1,
+        ..Default::default()
+    };
+    definition.attr.type_ = bindings::UVERBS_ATTR_TYPE_IDR as u8;
+    definition.attr.u.obj.obj_type = bindings::UVERBS_OBJECT_PD as u16;
+    definition.attr.u.obj.access = bindings::UVERBS_ACCESS_READ as u8;
+    definition
+}
+
 impl Definition {
     pub(crate) fn new<D: Driver>() -> Result<Self> {
         let tables = Tables {
@@ -47,11 +58,12 @@ impl Definition {
                     bindings::UVERBS_ATTR_UHW_OUT,
                     bindings::UVERBS_ATTR_TYPE_PTR_OUT,
                 ),
+                optional_pd(),
             ],
-            attribute_list: [ptr::null(); 2],
+            attribute_list: [ptr::null(); 3],
             method: uverbs_method_def {
                 id: bindings::UVERBS_ID_DRIVER_NS as u16,
-                num_attrs: 2,
+                num_attrs: 3,
                 handler: Some(control::<D>),
                 ..Default::default()
             },

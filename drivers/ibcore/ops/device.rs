@@ -4,6 +4,7 @@
 
 use super::context::{note_if_forced, user};
 use super::slot::{driver, errno, DeviceSlot, PdSlot};
+use crate::types::DeviceFlags;
 use crate::verbs::{Driver, ObjectKind};
 use kernel::prelude::*;
 use kext::bindings::{self, ib_device, ib_device_attr, ib_device_ops, ib_pd, ib_udata};
@@ -56,6 +57,9 @@ fn describe<D: Driver>(attr: &mut ib_device_attr) {
     if (caps.odp_rc | caps.odp_uc | caps.odp_ud).0 != 0 {
         attr.kernel_cap_flags |= u64::from(bindings::IBK_ON_DEMAND_PAGING);
         attr.odp_caps.general_caps = bindings::IB_ODP_SUPPORT.into();
+        if caps.has_implicit_odp {
+            attr.odp_caps.general_caps |= u64::from(bindings::IB_ODP_SUPPORT_IMPLICIT);
+        }
         attr.odp_caps.per_transport_caps.rc_odp_caps = caps.odp_rc.0;
         attr.odp_caps.per_transport_caps.uc_odp_caps = caps.odp_uc.0;
         attr.odp_caps.per_transport_caps.ud_odp_caps = caps.odp_ud.0;
@@ -95,6 +99,11 @@ unsafe extern "C" fn query_device<D: Driver>(
         if !offer.has_moderation {
             attr.cq_caps = Default::default();
         }
+        if offer.has_xrc {
+            attr.device_cap_flags |= DeviceFlags::XRC.0;
+            attr.odp_caps.per_transport_caps.xrc_odp_caps = D::CAPABILITIES.odp_xrc.0;
+        }
+        attr.max_dm_size = offer.max_dm_size.into();
         Ok(())
     })
 }

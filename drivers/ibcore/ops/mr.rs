@@ -3,6 +3,7 @@
 //! Memory regions. Unlike other objects, a region is allocated by its driver.
 
 use super::context::{explainer, no_driver_data, note_if_forced};
+use super::dm;
 use super::slot::{check_ranges, driver, errno, Child, PdSlot};
 use crate::device_ref::DeviceRef;
 use crate::types::{Access, Lkey, Rkey};
@@ -25,6 +26,9 @@ pub(super) fn install<D: Driver>(ops: &mut ib_device_ops) {
     if D::HAS_REG_DMABUF_MR {
         ops.reg_user_mr_dmabuf = Some(reg_user_mr_dmabuf::<D>);
     }
+    if D::HAS_REG_DM_MR {
+        ops.reg_dm_mr = Some(reg_dm_mr::<D>);
+    }
     if D::HAS_REREG_USER_MR {
         ops.rereg_user_mr = Some(rereg_user_mr::<D>);
     }
@@ -40,7 +44,8 @@ pub(super) fn install<D: Driver>(ops: &mut ib_device_ops) {
 enum Kind {
     /// A re-registration takes from the description what it leaves unsaid.
     User(Description),
-    DmaBuf,
+    /// Part of a dma-buf or of device memory, of this length.
+    Part(u64),
     Fast(Arc<FastReg>),
 }
 
@@ -64,8 +69,14 @@ impl<D: Driver> Region<D> {
             if key >> 8 == 0 {
                 return D::dereg_mr(&value).and(Err(EINVAL));
             }
+            // `ibv_import_mr` asks for the length, which ib_core sets for the other kinds.
+            let length = match kind {
+                Kind::Part(length) => length,
+                _ => 0,
+            };
             let region = Self {
                 raw: Opaque::new(ib_mr {
+                    length,
                     lkey: key,
                     rkey: key,
                     ..Default::default()
@@ -164,7 +175,38 @@ unsafe extern "C" fn reg_user_mr_dmabuf<D: Driver>(
         fd,
         _caller: NotThreadSafe,
     };
-    Region::<D>::create(|| Ok((Kind::DmaBuf, driver.reg_dmabuf_mr(pd, &dma_buf, &part)?)))
+    Region::<D>::create(|| {
+        Ok((
+            Kind::Part(length),
+            driver.reg_dmabuf_mr(pd, &dma_buf, &part)?,
+        ))
+    })
+}
+
+/// # Safety
+///
+/// `pd` and `dm` must be live.
+unsafe extern "C" fn reg_dm_mr<D: Driver>(
+    pd: *mut ib_pd,
+    dm: *mut bindings::ib_dm,
+    attr: *mut bindings::ib_dm_mr_attr,
+    _: *mut uverbs_attr_bundle,
+) -> *mut ib_mr {
+    // SAFETY: ib_core leaves the attributes alone during the call.
+    let attr = unsafe { &*attr };
+    let description = Description {
+        address: attr.offset,
+        length: attr.length,
+        iova: 0,
+        access: Access(attr.access_flags),
+    };
+    // SAFETY: The PD and the device memory are live.
+    let (part, dm) = (unsafe { user_buffer(pd, description) }, unsafe {
+        dm::value::<D>(dm)
+    });
+    // SAFETY: The PD is live.
+    let (driver, pd) = (unsafe { driver::<D>(pd) }, unsafe { PdSlot::<D>::get(pd) });
+    Region::<D>::create(|| Ok((Kind::Part(attr.length), driver.reg_dm_mr(pd, dm, &part)?)))
 }
 
 /// Changes the region in place, so returns null or an error.

@@ -5,6 +5,7 @@
 use super::context::{explainer, no_driver_data, note_if_forced, user};
 use super::slot::{
     check_ranges, driver, errno, Child, CqData, CqSlot, PdSlot, QpData, QpSlot, SrqData, SrqSlot,
+    XrcdSlot,
 };
 use crate::notifier::{Connection, Object};
 use crate::types::{Gid, QpState, QpType, PORT};
@@ -37,16 +38,16 @@ pub(super) fn install<D: Driver>(ops: &mut ib_device_ops) {
 /// What a consumer asks for, if the device offers that much.
 fn read_caps(
     cap: &ib_qp_cap,
-    has_srq: bool,
+    (has_sq, has_rq): (bool, bool),
     limits: &Capabilities,
     explain: impl FnOnce(Arguments<'_>),
 ) -> Result<QpCaps> {
     let caps = QpCaps {
-        max_send_wr: cap.max_send_wr,
-        max_recv_wr: if has_srq { 0 } else { cap.max_recv_wr },
-        max_send_sge: cap.max_send_sge,
-        max_recv_sge: if has_srq { 0 } else { cap.max_recv_sge },
-        max_inline: cap.max_inline_data,
+        max_send_wr: if has_sq { cap.max_send_wr } else { 0 },
+        max_recv_wr: if has_rq { cap.max_recv_wr } else { 0 },
+        max_send_sge: if has_sq { cap.max_send_sge } else { 0 },
+        max_recv_sge: if has_rq { cap.max_recv_sge } else { 0 },
+        max_inline: if has_sq { cap.max_inline_data } else { 0 },
     };
     let arguments = [
         ("max_send_wr", caps.max_send_wr, 0..=limits.max_wr),
@@ -70,13 +71,14 @@ fn write_caps(caps: QpCaps, cap: &mut ib_qp_cap) {
 fn kernel_queues<D: Driver>(
     qp: QpAddress,
     caps: &mut QpCaps,
-    cqs: [&CqData<D>; 2],
+    cqs: [Option<&CqData<D>>; 2],
     srq: Option<&SrqData<D>>,
 ) -> Result<(KernelQp, KernelQueues)> {
     let srq = srq
         .map(|srq| srq.kernel.as_ref().ok_or(EINVAL))
         .transpose()?;
     let [send_cq, recv_cq] = cqs.map(|cq| {
+        let cq = cq.ok_or(EOPNOTSUPP)?;
         cq.connection.set_has_qp();
         cq.kernel.as_ref().ok_or(EINVAL)
     });
@@ -103,35 +105,52 @@ unsafe extern "C" fn create_qp<D: Driver>(
         Err(error) => return error.to_errno(),
     };
     let explain = explainer(driver, user.as_ref());
-    // The types that lack a PD or a CQ are among those that this crate does not know.
-    if attr.create_flags != 0 || pd.is_null() || attr.send_cq.is_null() || attr.recv_cq.is_null() {
-        let (kind, flags) = (attr.qp_type, attr.create_flags);
+    let (kind, flags) = (QpType(attr.qp_type), attr.create_flags);
+    let (has_sq, has_receives) = (
+        kind != QpType::XRC_TGT,
+        !matches!(kind, QpType::XRC_INI | QpType::XRC_TGT),
+    );
+    let lacks_parent = match has_sq {
+        true => pd.is_null() || attr.send_cq.is_null() || (has_receives && attr.recv_cq.is_null()),
+        false => attr.xrcd.is_null(),
+    };
+    // The other types that lack a PD or a CQ are among those that this crate does not know.
+    if flags != 0 || lacks_parent {
         explain(fmt!(
-            "create_qp: type {kind} with the flags {flags:#x} is not supported"
+            "create_qp: type {} with the flags {flags:#x} is not supported",
+            kind.0
         ));
         return EOPNOTSUPP.to_errno();
     }
     // SAFETY: The PD of a new object is live.
-    let pd = unsafe { PdSlot::<D>::get(pd) };
+    let pd = has_sq.then(|| unsafe { PdSlot::<D>::get(pd) });
+    // SAFETY: The XRC domain of a new QP is live.
+    let xrcd = (!has_sq).then(|| unsafe { XrcdSlot::<D>::get(attr.xrcd) });
+    let cqs = [
+        has_sq.then_some(attr.send_cq),
+        has_receives.then_some(attr.recv_cq),
+    ];
     // SAFETY: The CQs of a new QP are live.
-    let cqs = [attr.send_cq, attr.recv_cq].map(|cq| unsafe { CqSlot::<D>::get(cq) });
+    let cqs = cqs.map(|cq| cq.map(|cq| unsafe { CqSlot::<D>::get(cq) }));
     // SAFETY: The SRQ of a new QP is live.
-    let srq = (!attr.srq.is_null()).then(|| unsafe { SrqSlot::<D>::get(attr.srq) });
-    let (kind, signal_all) = (
-        QpType(attr.qp_type),
-        attr.sq_sig_type == bindings::IB_SIGNAL_ALL_WR,
-    );
+    let srq = (has_receives && !attr.srq.is_null()).then(|| unsafe { SrqSlot::<D>::get(attr.srq) });
+    let signal_all = attr.sq_sig_type == bindings::IB_SIGNAL_ALL_WR;
+    // An XRC receive QP comes with no `udata`, but only a process can have its domain.
+    let is_user = user.is_some() || xrcd.is_some();
+
     errno(|| {
-        let mut caps = read_caps(&attr.cap, srq.is_some(), &D::CAPABILITIES, explain)?;
+        let queues = (has_sq, has_receives && srq.is_none());
+        let mut caps = read_caps(&attr.cap, queues, &D::CAPABILITIES, explain)?;
         let make_queues = || kernel_queues(QpAddress(qp as usize), &mut caps, cqs, srq);
-        let (kernel, queues) = user.is_none().then(make_queues).transpose()?.unzip();
+        let (kernel, queues) = (!is_user).then(make_queues).transpose()?.unzip();
         let current = kernel.as_ref().map(|kernel| kernel.current.clone());
-        let connection = Connection::new(user.is_some(), None, current)?;
+        let connection = Connection::new(is_user, None, current)?;
         let mut init = QpInit {
             kind,
             pd,
-            send_cq: &cqs[0].value,
-            recv_cq: &cqs[1].value,
+            xrcd,
+            send_cq: cqs[0].map(|cq| &cq.value),
+            recv_cq: cqs[1].map(|cq| &cq.value),
             srq: srq.map(|srq| &srq.value),
             caps,
             signal_all,

@@ -11,7 +11,7 @@ use kernel::fmt::Arguments;
 use kernel::prelude::*;
 use kernel::sync::Arc;
 use kernel::types::Opaque;
-use kext::bindings::{self, ib_ah, ib_cq, ib_device, ib_mw, ib_pd, ib_qp, ib_srq};
+use kext::bindings::{self, ib_ah, ib_cq, ib_device, ib_mw, ib_pd, ib_qp, ib_srq, ib_xrcd};
 
 /// The allocation of a C object, with room for a `T`.
 #[repr(C)]
@@ -97,6 +97,7 @@ pub(super) type AhSlot<D> = Slot<ib_ah, (<D as Driver>::Ah, u32)>;
 pub(super) type CqSlot<D> = Slot<ib_cq, CqData<D>>;
 pub(super) type SrqSlot<D> = Slot<ib_srq, SrqData<D>>;
 pub(super) type QpSlot<D> = Slot<ib_qp, QpData<D>>;
+pub(super) type XrcdSlot<D> = Slot<ib_xrcd, <D as Driver>::Xrcd>;
 pub(super) type MwSlot<D> = Slot<ib_mw, <D as Driver>::Mw>;
 
 /// A C object that points to its device.
@@ -126,7 +127,8 @@ children!(
     ib_cq,
     ib_srq,
     ib_qp,
-    ib_mw
+    ib_mw,
+    ib_xrcd
 );
 
 /// The driver's value for the device of `object`.

@@ -3,9 +3,9 @@
 //! Shared receive queues.
 
 use super::context::{explainer, note_if_forced, user};
-use super::slot::{check_ranges, driver, errno, PdSlot, SrqData, SrqSlot};
+use super::slot::{check_ranges, driver, errno, CqSlot, PdSlot, SrqData, SrqSlot, XrcdSlot};
 use crate::notifier::{Connection, Object};
-use crate::verbs::{Driver, ObjectKind, SrqInit};
+use crate::verbs::{Driver, ObjectKind, SrqInit, XrcSrqInit};
 use crate::wq::KernelRq;
 use kernel::prelude::*;
 use kext::bindings::{self, ib_device_ops, ib_recv_wr, ib_srq, ib_srq_attr, ib_udata};
@@ -32,6 +32,23 @@ fn describe<D: Driver>(srq: &D::Srq) -> Result<ib_srq_attr> {
 
 /// # Safety
 ///
+/// `attr` must be of an XRC SRQ that is being created for `'a`.
+unsafe fn xrc_init<'a, D: Driver>(attr: &bindings::ib_srq_init_attr) -> Result<XrcSrqInit<'a, D>> {
+    // SAFETY: The type of the SRQ says which member of the union is set.
+    let (xrcd, cq) = (unsafe { attr.ext.__bindgen_anon_1.xrc.xrcd }, attr.ext.cq);
+    if xrcd.is_null() || cq.is_null() {
+        return Err(EINVAL);
+    }
+    Ok(XrcSrqInit {
+        // SAFETY: The XRC domain of a new SRQ is live.
+        xrcd: unsafe { XrcdSlot::<D>::get(xrcd) },
+        // SAFETY: The CQ of a new SRQ is live.
+        cq: &unsafe { CqSlot::<D>::get(cq) }.value,
+    })
+}
+
+/// # Safety
+///
 /// `srq` must be new.
 unsafe extern "C" fn create_srq<D: Driver>(
     srq: *mut ib_srq,
@@ -46,10 +63,15 @@ unsafe extern "C" fn create_srq<D: Driver>(
         // SAFETY: The SRQ is new.
         let driver = unsafe { driver::<D>(srq) };
         let explain = explainer(driver, user.as_ref());
-        if attr.srq_type != bindings::IB_SRQT_BASIC {
-            explain(fmt!("create_srq: only IBV_SRQT_BASIC is supported"));
-            return Err(EOPNOTSUPP);
-        }
+        let xrc = match attr.srq_type {
+            bindings::IB_SRQT_BASIC => None,
+            // SAFETY: ib_core has passed the attributes, which are of this type, to this verb.
+            bindings::IB_SRQT_XRC if user.is_some() => Some(unsafe { xrc_init::<D>(attr) }?),
+            _ => {
+                explain(fmt!("create_srq: only IBV_SRQT_BASIC, and IBV_SRQT_XRC for a process, are supported"));
+                return Err(EOPNOTSUPP);
+            }
+        };
         let (max_wr, max_sge) = (attr.attr.max_wr, attr.attr.max_sge.max(1));
         let arguments = [
             ("max_wr", max_wr, 1..=D::CAPABILITIES.max_wr),
@@ -71,7 +93,12 @@ unsafe extern "C" fn create_srq<D: Driver>(
         let pd = unsafe { (*srq).pd };
         // SAFETY: The PD of a new object is live.
         let pd = unsafe { PdSlot::<D>::get(pd) };
-        let value = driver.create_srq(pd, init, user)?;
+        let (value, number) = driver.create_srq(pd, init, xrc, user)?;
+        if attr.srq_type == bindings::IB_SRQT_XRC {
+            // SAFETY: The SRQ is new, so nothing else uses the field.
+            let ext = unsafe { &mut (*srq).ext };
+            ext.__bindgen_anon_1.xrc.srq_num = number;
+        }
         attr.attr = describe::<D>(&value)?;
         let data = SrqData {
             connection,

@@ -69,6 +69,8 @@ impl Driver for Mock {
     type Qp = Arc<State>;
     type Mr = ();
     type Mw = ();
+    type Xrcd = ();
+    type Dm = ();
 
     const DESCRIPTION: &'static CStr = NAME;
     const PROTOCOL: Protocol = Protocol::InfiniBand;

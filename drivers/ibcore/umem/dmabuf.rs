@@ -93,15 +93,9 @@ impl Imported {
         // SAFETY: `is_iomem` is false, so the union holds a kernel address.
         let start = unsafe { this.map.__bindgen_anon_1.vaddr }.cast::<u8>();
         this.pages.push(start.wrapping_add(offset as usize))?;
-        // The mapping is contiguous, so it counts as one page that is larger than any buffer.
-        let extent = Extent {
-            page_shift: usize::BITS - 1,
-            start: 0,
-            len: len as usize,
-        };
         // SAFETY: `check` has shown that the range is inside the mapping and that the file allows
         // the access. The mapping lasts until `this`, and so the list, is dropped.
-        unsafe { this.pages.set_extent(extent, writable) };
+        unsafe { this.pages.set_extent(Extent::contiguous(len), writable) };
         Ok(this)
     }
 

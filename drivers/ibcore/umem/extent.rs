@@ -33,6 +33,15 @@ impl Extent {
         }
     }
 
+    /// A contiguous buffer, which counts as one page that is larger than any buffer.
+    pub(super) const fn contiguous(len: u64) -> Self {
+        Self {
+            page_shift: usize::BITS - 1,
+            start: 0,
+            len: len as usize,
+        }
+    }
+
     /// Calls `visit` with the page number, offset in the page and length of each piece of a range.
     #[inline]
     pub(super) fn walk(

@@ -27,7 +27,7 @@ const LEAVING: usize = 2;
 /// The most pages in a buffer. Each has a word here and one in ib_core from the start, in arrays
 /// that the OOM killer cannot trace to their owner. So together they may take an eighth of RAM, and
 /// each at most 2 GiB.
-fn max_pages() -> usize {
+pub(super) fn max_pages() -> usize {
     let ram = kext::system::total_ram_pages();
     (ram.saturating_mul(PAGE_SIZE / 16)).min(i32::MAX as usize) / size_of::<usize>()
 }
@@ -48,6 +48,15 @@ pub enum Prefetch {
     Write,
     /// Reading, but only those that the process already has mapped.
     NoFault,
+}
+
+/// What holds a buffer that is part of a larger one.
+pub(super) trait Parent: Send + Sync {
+    /// Returns once every walk of a child that had begun has ended.
+    fn wait_for_readers(&self);
+
+    /// Learns, from a child's notifier, that the child has lost its last page.
+    fn note_emptied(&self);
 }
 
 fn mutex(umem: *mut ib_umem_odp) -> *mut kernel::bindings::mutex {
@@ -113,9 +122,10 @@ impl Drop for LockedUmem {
 ///
 /// # Invariants
 ///
-/// `umem` is null during `new`, and then owned by this. A non-zero entry of `mirror` is the kernel
+/// `umem` is null during `with_umem`, and then owned by this. A non-zero entry of `mirror` is the kernel
 /// address of the page that the process has mapped there. Entries change only with the umem locked,
-/// and one that a reader may be using is `LEAVING` for a grace period before it is cleared.
+/// and one that a reader may be using is `LEAVING`, before it is cleared, until all readers have
+/// ended. A grace period shows that, or the `parent` if there is one.
 #[pin_data(PinnedDrop)]
 pub struct OnDemand {
     umem: Atomic<*mut ib_umem_odp>,
@@ -124,6 +134,7 @@ pub struct OnDemand {
     extent: Extent,
     writable: bool,
     mirror: KVVec<Atomic<usize>>,
+    parent: Option<Arc<dyn Parent>>,
     /// ib_core writes each fault's result to the same array, outside its own lock.
     #[pin]
     faulting: Mutex<()>,
@@ -149,6 +160,27 @@ impl OnDemand {
         len: u64,
         access: Access,
     ) -> Result<Arc<Self>> {
+        // The mirror is in small pages whatever backs them.
+        let flags = (access.0 & !Access::HUGETLB.0) as c_int;
+        // SAFETY: The device is allocated, and the operations are static.
+        let get = |ops| unsafe {
+            bindings::ib_umem_odp_get(device.as_raw(), address as usize, len as usize, flags, ops)
+        };
+        // SAFETY: The call makes a umem of that range and that device, and there is no parent.
+        unsafe { Self::with_umem(device, (address, len), access, None, get) }
+    }
+
+    /// # Safety
+    ///
+    /// `get` must return an error, or a new umem of `device` for that range and those rights, with the
+    /// operations that it is given. A `parent` must wait for every call of [`Self::walk`].
+    pub(super) unsafe fn with_umem(
+        device: &DeviceRef,
+        (address, len): (u64, u64),
+        access: Access,
+        parent: Option<Arc<dyn Parent>>,
+        get: impl FnOnce(*const bindings::mmu_interval_notifier_ops) -> *mut ib_umem_odp,
+    ) -> Result<Arc<Self>> {
         let extent = Extent::of_user_buffer(address, len);
         let count = (extent.start.checked_add(extent.len).ok_or(EINVAL)?).div_ceil(PAGE_SIZE);
         if count > max_pages() {
@@ -165,18 +197,13 @@ impl OnDemand {
             extent,
             writable: access.contains(Access::LOCAL_WRITE),
             mirror,
+            parent,
             device: device.clone(),
             faulting <- kernel::new_mutex!((), "OnDemand::faulting"),
         });
         let this = Arc::pin_init(this, GFP_KERNEL_ACCOUNT)?;
 
-        // The mirror is in small pages whatever backs them.
-        let access = (access.0 & !Access::HUGETLB.0) as c_int;
-        let (device, address, len) = (device.as_raw(), address as usize, len as usize);
-        // SAFETY: `this` keeps the device allocated, and the operations are static.
-        let umem = from_err_ptr(unsafe {
-            bindings::ib_umem_odp_get(device, address, len, access, &NOTIFIER_OPS)
-        })?;
+        let umem = from_err_ptr(get(&NOTIFIER_OPS))?;
         this.umem.store(umem, Relaxed);
         let owner = Arc::as_ptr(&this).cast_mut().cast();
         // SAFETY: The umem is valid, and `invalidate` reads the field atomically too.
@@ -202,8 +229,8 @@ impl OnDemand {
                 return Err(Miss::Absent);
             }
             let start = (entry & !WRITABLE).wrapping_add(within) as *mut u8;
-            // SAFETY: The entry was not `LEAVING` while bottom halves were off, so its page is not
-            // unmapped before they are on again.
+            // SAFETY: The entry was not `LEAVING` during this walk, which `unmap` waits for before
+            // the page can go.
             visit(unsafe { Span::new(start, piece) });
             Ok(())
         })
@@ -245,6 +272,11 @@ impl OnDemand {
         outcome
     }
 
+    /// Whether no page is mirrored.
+    pub(super) fn is_empty(&self) -> bool {
+        self.mirror.iter().all(|entry| entry.load(Relaxed) == 0)
+    }
+
     /// The entries that are in use for a range of user addresses, each with its value.
     fn entries(&self, start: usize, end: usize) -> impl Iterator<Item = (&Atomic<usize>, usize)> {
         let first = start.saturating_sub(self.base) >> PAGE_SHIFT;
@@ -277,15 +309,23 @@ impl OnDemand {
             entry.store(value | LEAVING, Relaxed);
             is_in_use = true;
         }
-        if is_in_use {
-            kext::sync::synchronize_rcu_expedited();
-            self.clear(umem, start, end);
+        if !is_in_use {
+            return;
+        }
+        match &self.parent {
+            // One call of `munmap` can reach thousands of children, and a grace period for each is slow.
+            Some(parent) => parent.wait_for_readers(),
+            None => kext::sync::synchronize_rcu_expedited(),
+        }
+        self.clear(umem, start, end);
+        if let Some(parent) = self.parent.as_ref().filter(|_| self.is_empty()) {
+            parent.note_emptied();
         }
     }
 
     /// # Safety
     ///
-    /// The memory manager must be calling this for the notifier of a umem that `new` made.
+    /// The memory manager must be calling this for the notifier of a umem that `with_umem` took.
     unsafe extern "C" fn invalidate(
         notifier: *mut bindings::mmu_interval_notifier,
         range: *const bindings::mmu_notifier_range,
@@ -304,7 +344,7 @@ impl OnDemand {
         let umem = unsafe { LockedUmem::lock(raw) };
         // SAFETY: The lock that faults check the sequence number under is held.
         unsafe { bindings::shim_mmu_interval_set_seq(notifier, sequence) };
-        // SAFETY: The umem is valid, and `new` writes the field atomically too.
+        // SAFETY: The umem is valid, and `with_umem` writes the field atomically too.
         let owner = unsafe { atomic_load(private(raw), Acquire) };
         // SAFETY: The field is null or points to the `OnDemand`, which outlives its umem.
         if let Some(this) = unsafe { owner.cast::<Self>().as_ref() } {

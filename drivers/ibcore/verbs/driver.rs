@@ -5,6 +5,7 @@
 use super::address::{AddressVector, AhAttr};
 use super::cq::CqInit;
 use super::device::{Attribute, Capabilities, Offer, PortAttr, PortCounters, Protocol};
+use super::dm::DmInit;
 use super::mr::{DmaBuf, UserBuffer};
 use super::qp_attributes::{QpAttributes, QpChange};
 use super::resource::DriverAttrs;
@@ -26,12 +27,14 @@ use kext::sync::Sleep;
 pub struct QpInit<'a, D: Driver> {
     /// Its transport service.
     pub kind: QpType,
-    /// Its protection domain.
-    pub pd: &'a D::Pd,
-    /// The CQ of its send queue.
-    pub send_cq: &'a D::Cq,
-    /// The CQ of its receives.
-    pub recv_cq: &'a D::Cq,
+    /// Its protection domain, unless it is an XRC receive QP.
+    pub pd: Option<&'a D::Pd>,
+    /// Its XRC domain, if it is one. ib_core does not say which process is making such a QP.
+    pub xrcd: Option<&'a D::Xrcd>,
+    /// The CQ of its send queue, which an XRC receive QP lacks.
+    pub send_cq: Option<&'a D::Cq>,
+    /// The CQ of its receives, which both kinds of XRC QP lack.
+    pub recv_cq: Option<&'a D::Cq>,
     /// The SRQ that it takes receives from, if it has no queue of its own.
     pub srq: Option<&'a D::Srq>,
     /// The least that its queues must hold. The driver raises these to what they really do.
@@ -42,6 +45,14 @@ pub struct QpInit<'a, D: Driver> {
     pub kernel: Option<KernelQueues>,
     /// Calls the consumer's event handler.
     pub notifier: Arc<Notifier>,
+}
+
+/// What an XRC SRQ has beyond an ordinary one.
+pub struct XrcSrqInit<'a, D: Driver> {
+    /// The domain of the QPs that may use it.
+    pub xrcd: &'a D::Xrcd,
+    /// The CQ of its receives.
+    pub cq: &'a D::Cq,
 }
 
 /// The kinds of object of which ib_core says who is destroying them.
@@ -92,6 +103,10 @@ pub trait Driver: Send + Sync + Sized + 'static {
     type Mr: Send + Sync;
     /// A memory window.
     type Mw: Send + Sync;
+    /// An XRC domain. It may outlive the context that it was made in.
+    type Xrcd: Send + Sync;
+    /// A piece of device memory.
+    type Dm: Send + Sync;
 
     /// The node description.
     const DESCRIPTION: &'static CStr;
@@ -119,6 +134,8 @@ pub trait Driver: Send + Sync + Sized + 'static {
         Ok(Offer {
             ticks: None,
             has_moderation: Self::HAS_MODIFY_CQ,
+            has_xrc: Self::HAS_ALLOC_XRCD,
+            max_dm_size: 0,
         })
     }
 
@@ -161,6 +178,11 @@ pub trait Driver: Send + Sync + Sized + 'static {
         Err(EOPNOTSUPP)
     }
 
+    /// Lets a process use a context that has been opened already, perhaps by another.
+    fn import_context(_context: &Self::Context) -> Result {
+        Err(EOPNOTSUPP)
+    }
+
     /// Serves `mmap` on the device file, at `offset` in bytes.
     fn mmap(_context: &Self::Context, _offset: u64, _vma: &VmaNew) -> Result {
         Err(EOPNOTSUPP)
@@ -168,6 +190,11 @@ pub trait Driver: Send + Sync + Sized + 'static {
 
     /// Makes a protection domain for a process, or else for a kernel consumer.
     fn alloc_pd(&self, context: Option<&Self::Context>) -> Result<Self::Pd>;
+
+    /// Makes an XRC domain. Only a process can have one.
+    fn alloc_xrcd(&self, _context: &Self::Context) -> Result<Self::Xrcd> {
+        Err(EOPNOTSUPP)
+    }
 
     /// Makes an address handle, and gives the number that stands for it in a work request.
     fn create_ah(
@@ -215,13 +242,14 @@ pub trait Driver: Send + Sync + Sized + 'static {
         Ok(())
     }
 
-    /// Makes an SRQ.
+    /// Makes an SRQ, and gives the number of one that is for XRC.
     fn create_srq(
         &self,
         _pd: &Self::Pd,
         _init: SrqInit,
+        _xrc: Option<XrcSrqInit<'_, Self>>,
         _user: Option<User<'_, Self::Context>>,
-    ) -> Result<Self::Srq> {
+    ) -> Result<(Self::Srq, u32)> {
         Err(EOPNOTSUPP)
     }
 
@@ -263,7 +291,7 @@ pub trait Driver: Send + Sync + Sized + 'static {
     /// The state of a QP, which decides what a kernel consumer may post. Any context.
     fn qp_state(qp: &Self::Qp) -> QpState;
 
-    /// Starts on what a consumer has added to the send queue. Any context.
+    /// Starts on what a consumer has added to the send queue. Any context, unless the QP is a process's.
     fn doorbell(qp: &Self::Qp) -> Result;
 
     /// Takes note that a kernel consumer has posted receives to a QP. Any context.
@@ -293,6 +321,21 @@ pub trait Driver: Send + Sync + Sized + 'static {
         &self,
         _pd: &Self::Pd,
         _dma_buf: &DmaBuf,
+        _part: &UserBuffer,
+    ) -> Result<(Self::Mr, Rkey)> {
+        Err(EOPNOTSUPP)
+    }
+
+    /// Allocates device memory for a process.
+    fn alloc_dm(&self, _context: &Self::Context, _init: DmInit) -> Result<Self::Dm> {
+        Err(EOPNOTSUPP)
+    }
+
+    /// Registers part of that, with a key as for [`Self::reg_user_mr`].
+    fn reg_dm_mr(
+        &self,
+        _pd: &Self::Pd,
+        _dm: &Self::Dm,
         _part: &UserBuffer,
     ) -> Result<(Self::Mr, Rkey)> {
         Err(EOPNOTSUPP)

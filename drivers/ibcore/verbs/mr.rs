@@ -4,7 +4,7 @@
 
 use crate::device_ref::DeviceRef;
 use crate::types::Access;
-use crate::umem::{ImportError, Imported, OnDemand, Pinned};
+use crate::umem::{Implicit, ImportError, Imported, OnDemand, Pinned};
 use kernel::prelude::*;
 use kernel::sync::Arc;
 use kernel::types::NotThreadSafe;
@@ -12,7 +12,7 @@ use kernel::types::NotThreadSafe;
 /// The arguments of a registration.
 #[derive(Clone, Copy)]
 pub(crate) struct Description {
-    /// The address in the process, or the offset in a dma-buf.
+    /// The address in the process, or the offset in a dma-buf or in device memory.
     pub(crate) address: u64,
     pub(crate) length: u64,
     pub(crate) iova: u64,
@@ -32,7 +32,7 @@ impl UserBuffer {
         self.description.length
     }
 
-    /// Its address in the process, or its offset in a dma-buf.
+    /// Its address in the process, or its offset in a dma-buf or in device memory.
     pub fn address(&self) -> u64 {
         self.description.address
     }
@@ -63,6 +63,16 @@ impl UserBuffer {
     pub fn on_demand(&self) -> Result<Arc<OnDemand>> {
         let address = self.description.address;
         OnDemand::new(&self.device, address, self.size(), self.access())
+    }
+
+    /// Whether it stands for the whole address space, as in implicit on-demand paging.
+    pub fn is_implicit(&self) -> bool {
+        (self.address(), self.iova(), self.size()) == (0, 0, u64::MAX)
+    }
+
+    /// Sets the whole address space up for on-demand paging, with this buffer's rights.
+    pub fn implicit(&self) -> Result<Arc<Implicit>> {
+        Implicit::new(&self.device, self.access())
     }
 }
 

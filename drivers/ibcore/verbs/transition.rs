@@ -66,11 +66,12 @@ impl Transition {
             (QpState::RESET, QpState::INIT, _) => {
                 IB_QP_PKEY_INDEX | IB_QP_PORT | IB_QP_ACCESS_FLAGS
             }
-            (QpState::INIT, QpState::RTR, QpType::RC) => {
+            (QpState::INIT, QpState::RTR, QpType::RC | QpType::XRC_TGT) => {
                 connected | IB_QP_MAX_DEST_RD_ATOMIC | IB_QP_MIN_RNR_TIMER
             }
-            (QpState::INIT, QpState::RTR, QpType::UC) => connected,
-            (QpState::RTR, QpState::RTS, QpType::RC) => IB_QP_SQ_PSN | reliable,
+            (QpState::INIT, QpState::RTR, QpType::UC | QpType::XRC_INI) => connected,
+            (QpState::RTR, QpState::RTS, QpType::RC | QpType::XRC_INI) => IB_QP_SQ_PSN | reliable,
+            (QpState::RTR, QpState::RTS, QpType::XRC_TGT) => IB_QP_SQ_PSN | IB_QP_TIMEOUT,
             (QpState::RTR, QpState::RTS, _) => IB_QP_SQ_PSN,
             _ => 0,
         }

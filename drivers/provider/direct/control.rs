@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The module's control method: fault rules and strict mode for one context. It needs only the
-//! context's file, so it serves a process that has no provider.
+//! The module's control method: fault rules, strict mode and queries for one context. It needs only
+//! the context's file, so it serves a process that has no provider.
 
-use crate::abi::{self, command, ControlRequest, ControlResponse};
+use crate::abi::{self, command, ContextInfo, ControlRequest, ControlResponse, DmInfo};
 use crate::error::{Error, Result};
 use core::ffi::{c_int, c_ulong};
 use core::ptr;
+use zerocopy::{FromBytes, IntoBytes};
 
 extern "C" {
     fn ioctl(fd: c_int, request: c_ulong, ...) -> c_int;
@@ -21,6 +22,8 @@ const OBJECT_DEVICE: u16 = 0;
 const METHOD_GET_CONTEXT: u16 = 3;
 const ATTR_UHW_IN: u16 = 0x1000;
 const ATTR_UHW_OUT: u16 = 0x1001;
+/// The control method's own attribute, whose `address` is a handle.
+const ATTR_PD: u16 = 0x1002;
 
 const E2BIG: c_int = 7;
 
@@ -79,6 +82,28 @@ pub struct Totals {
     pub reports: u64,
     /// The PDs, MRs, CQs, SRQs and QPs that supervised processes did not destroy.
     pub abandoned: [u32; 5],
+}
+
+/// What the module knows of a context, which another process may have opened.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ContextAttributes {
+    /// The version of the ABI's extension that it has, or zero.
+    pub version: u32,
+    /// Those of its `IBV_DEVICE_*` flags that only an extended device query reports.
+    pub device_flags: u32,
+}
+
+/// Where a piece of device memory is in the context's file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct DmLocation {
+    /// The offset to map.
+    pub offset: u64,
+    /// The size to map.
+    pub size: u32,
+    /// How many of those bytes were asked for.
+    pub length: u64,
 }
 
 /// The control method of one open device file.
@@ -163,6 +188,13 @@ impl Control {
         unsafe { self.invoke(abi::CONTROL_METHOD, attributes) }.map(|()| response)
     }
 
+    fn ask<T: FromBytes + IntoBytes>(&self, command: u32, value: u64) -> Result<T> {
+        let mut answer = T::new_zeroed();
+        // SAFETY: The answer is borrowed exclusively, and any bytes are valid for it.
+        unsafe { self.command(command, value, ptr::from_mut(answer.as_mut_bytes())) }?;
+        Ok(answer)
+    }
+
     fn tell(&self, command: u32, value: u64) -> Result {
         // SAFETY: The text is empty.
         unsafe { self.command(command, value, &[]) }.map(drop)
@@ -202,6 +234,49 @@ impl Control {
             reports: response.reports,
             abandoned: response.abandoned,
         })
+    }
+
+    /// Describes the context.
+    pub fn query_context(&self) -> Result<ContextAttributes> {
+        let ContextInfo {
+            version,
+            device_flags,
+        } = self.ask(command::QUERY_CONTEXT, 0)?;
+        Ok(ContextAttributes {
+            version,
+            device_flags,
+        })
+    }
+
+    /// Finds the device memory that has this handle.
+    pub fn query_dm(&self, handle: u32) -> Result<DmLocation> {
+        let DmInfo { map, length } = self.ask(command::QUERY_DM, handle.into())?;
+        Ok(DmLocation {
+            offset: map.offset,
+            size: map.size,
+            length,
+        })
+    }
+
+    /// Fails unless the context has a PD with this handle.
+    pub fn check_pd(&self, handle: u32) -> Result {
+        let mut request = ControlRequest {
+            command: command::QUERY_CONTEXT,
+            ..Default::default()
+        };
+        let pd = Attribute {
+            id: ATTR_PD,
+            length: 0,
+            flags: 0,
+            address: handle.into(),
+        };
+        // SAFETY: The request is live and has no text, and a handle is only looked up.
+        unsafe {
+            self.invoke(
+                abi::CONTROL_METHOD,
+                [Attribute::new(ATTR_UHW_IN, &mut request), pd],
+            )
+        }
     }
 
     /// Has the module log why a post to the QP numbered `qp` has failed.

@@ -196,7 +196,7 @@ impl Operation {
         };
         SendHead {
             id,
-            reserved: 0,
+            srq_number: 0,
             opcode,
             flags,
             extra,

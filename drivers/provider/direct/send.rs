@@ -205,6 +205,18 @@ impl<M: Memory> SendQueue<M> {
         })
     }
 
+    /// Names the peer's SRQ that the newest request is for, on an XRC send QP.
+    #[inline]
+    pub fn xrc_srq(&mut self, number: u32) -> &mut Self {
+        match self.newest {
+            Ok(Some(wqe)) => {
+                (self.ring.slot(wqe.index)).write(offset_of!(SendHead, srq_number), &number)
+            }
+            _ => self.fail(Error::Malformed),
+        }
+        self
+    }
+
     /// Makes the batch fail, unless it already has.
     pub fn fail(&mut self, error: Error) {
         self.newest = self.newest.and(Err(error));

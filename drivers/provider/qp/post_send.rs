@@ -102,6 +102,9 @@ impl SendWr<'_> {
             // SAFETY: By the invariant the AH is live or null.
             let ah = unsafe { Handle::from_nullable(ud.ah) };
             wqe::set_ud_address(sq, qp.context(), ah, ud.remote_qpn, ud.remote_qkey);
+        } else if qp.is_xrc {
+            // SAFETY: A request for an XRC QP sets `qp_type.xrc`.
+            sq.xrc_srq(unsafe { wr.qp_type.xrc.remote_srqn });
         }
         sq.commit()?;
         Ok(())
@@ -120,7 +123,7 @@ pub(crate) unsafe extern "C" fn post_send(
     let report = |wr| unsafe { set_bad_wr(bad_wr, wr) };
     let mut next = first;
     let mut post_all = || {
-        let mut sq = qp.sq.lock();
+        let mut sq = qp.sq.as_ref().ok_or(Error::NotReady)?.lock();
         // SAFETY: The program's list ends with null, and stays unchanged during the call.
         while let Some(wr) = unsafe { next.as_ref() } {
             // INVARIANT: The program gave this request to `ibv_post_send` for this QP.
@@ -162,7 +165,8 @@ pub(crate) unsafe extern "C" fn bind_mw(
         let new_key = u32::from_le_bytes([tag.wrapping_add(1), a, b, c]);
         // SAFETY: The program names a live MR, or none.
         let bind = Operation::Bind(unsafe { wqe::bind(mw.public(), new_key, &request.bind_info) });
-        let posted = (qp.sq.lock().push(request.wr_id, request.send_flags, bind)).commit();
+        let sq = qp.sq.as_ref().ok_or(error::EINVAL)?;
+        let posted = (sq.lock().push(request.wr_id, request.send_flags, bind)).commit();
         posted.map_err(|error| qp.refuse_post(error))?;
         // SAFETY: The window is live, and a program may not use its key while it is being bound.
         unsafe { (*mw.as_ptr()).rkey = new_key };

@@ -11,16 +11,20 @@ use crate::sys::*;
 use core::ptr::null_mut;
 use roxidedv::{Error, ReceiveQueue, SendQueue};
 
+#[derive(Default)]
 pub(crate) struct Qp {
-    pub(crate) sq: Lock<SendQueue<Mapping>>,
-    /// A QP that uses an SRQ has no receive queue.
+    /// An XRC receive QP has no send queue.
+    pub(crate) sq: Option<Lock<SendQueue<Mapping>>>,
+    /// An XRC QP, or one that uses an SRQ, has no receive queue.
     pub(crate) rq: Option<Lock<ReceiveQueue<Mapping>>>,
     pub(super) is_ud: bool,
+    pub(super) is_xrc: bool,
     /// Whether the kernel polls the send ring, so that a send needs no system call.
     pub(super) has_memory_doorbell: bool,
 }
 
-// SAFETY: A `verbs_qp` is plain data that starts with an `ibv_qp`, and only `qp::new` makes one.
+// SAFETY: A `verbs_qp` is plain data that starts with an `ibv_qp`, and only `qp` and its
+// modules make one.
 unsafe impl Object for Qp {
     type Public = ibv_qp;
     type Core = verbs_qp;
@@ -38,7 +42,7 @@ impl Ref<'_, Qp> {
     /// Has the kernel log why a post has failed. A full queue is routine, except to strict mode.
     #[cold]
     pub(super) fn refuse_post(self, error: Error) -> Errno {
-        if error != Error::Full || self.sq.lock().keeps_slots() {
+        if error != Error::Full || self.sq.as_ref().is_some_and(|sq| sq.lock().keeps_slots()) {
             let number = self.public().qp_num();
             let _ = context::control(self.context(), |control| {
                 control.explain_post(number, error)

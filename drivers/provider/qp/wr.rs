@@ -35,7 +35,8 @@ pub(super) fn send_ops(kind: ibv_qp_type) -> Option<u64> {
     match kind {
         IBV_QPT_UD => Some(UD.into()),
         IBV_QPT_UC => Some(UC.into()),
-        IBV_QPT_RC => Some(RC.into()),
+        IBV_QPT_RC | IBV_QPT_XRC_SEND => Some(RC.into()),
+        IBV_QPT_XRC_RECV => Some(0),
         _ => None,
     }
 }
@@ -51,12 +52,12 @@ impl Batch<'_> {
     ///
     /// This thread must be in the critical region of this provider's `qp`, and must drop the result
     /// before it returns to the program.
-    unsafe fn of(qp: *mut ibv_qp_ex) -> Self {
+    unsafe fn of(qp: *mut ibv_qp_ex) -> Option<Self> {
         // SAFETY: A QP cannot be destroyed in its critical region, and starts with an `ibv_qp`.
         let qp = unsafe { Ref::<Qp>::from_raw(qp.cast()) };
         // SAFETY: `start` kept the lock, and each verb since has dropped its reference.
-        let sq = unsafe { qp.state().sq.held() };
-        Self { qp, sq }
+        let sq = unsafe { qp.state().sq.as_ref()?.held() };
+        Some(Self { qp, sq })
     }
 
     /// Adds a request, or fails the batch if there is no `operation`.
@@ -79,7 +80,9 @@ impl Batch<'_> {
 unsafe extern "C" fn start(qp: *mut ibv_qp_ex) {
     // SAFETY: `ibv_wr_start` found this function in the live QP, where `install` put it.
     let qp = unsafe { Ref::<Qp>::from_raw(qp.cast()) };
-    qp.sq.lock().keep_locked();
+    if let Some(sq) = &qp.sq {
+        sq.lock().keep_locked();
+    }
 }
 
 /// `ibv_wr_complete`.
@@ -87,7 +90,7 @@ unsafe extern "C" fn complete(qp: *mut ibv_qp_ex) -> c_int {
     // SAFETY: `ibv_wr_complete` found this function in the live QP, where `install` put it.
     let qp = unsafe { Ref::<Qp>::from_raw(qp.cast()) };
     // SAFETY: `ibv_wr_complete` ends the critical region for which `start` kept the lock.
-    let count = unsafe { qp.sq.resume() }.commit();
+    let count = (qp.sq.as_ref()).map_or(Err(Error::NotReady), |sq| unsafe { sq.resume() }.commit());
     status(|| match count.map_err(|error| qp.refuse_post(error))? {
         0 => Ok(()),
         _ => qp.start_sends(),
@@ -98,8 +101,10 @@ unsafe extern "C" fn complete(qp: *mut ibv_qp_ex) -> c_int {
 unsafe extern "C" fn abort(qp: *mut ibv_qp_ex) {
     // SAFETY: `ibv_wr_abort` found this function in the live QP, where `install` put it.
     let qp = unsafe { Ref::<Qp>::from_raw(qp.cast()) };
-    // SAFETY: `ibv_wr_abort` ends the critical region for which `start` kept the lock.
-    unsafe { qp.sq.resume() }.abort();
+    if let Some(sq) = &qp.sq {
+        // SAFETY: `ibv_wr_abort` ends the critical region for which `start` kept the lock.
+        unsafe { sq.resume() }.abort();
+    }
 }
 
 /// Fills in the operations of a new QP.
@@ -117,7 +122,7 @@ pub(super) fn install(qp: &mut ibv_qp_ex) {
             unsafe extern "C" fn $name(qp: *mut ibv_qp_ex $(, $argument: $type)*) {
                 // SAFETY: libibverbs found this function in the QP, and a program may call a
                 // builder or a setter only in that QP's critical region.
-                let $batch = unsafe { Batch::of(qp) };
+                let Some($batch) = (unsafe { Batch::of(qp) }) else { return };
                 $body
             }
             qp.$name = Some($name);
@@ -140,6 +145,9 @@ pub(super) fn install(qp: &mut ibv_qp_ex) {
             let pieces = unsafe { array(list, count) };
             // SAFETY: Each piece in the program's list names readable bytes.
             unsafe { wqe::set_inline_data(batch.sq, pieces) };
+        }
+        wr_set_xrc_srqn(batch, number: u32) {
+            batch.sq.xrc_srq(number);
         }
         wr_set_ud_addr(batch, ah: *mut ibv_ah, qpn: u32, qkey: u32) {
             // SAFETY: The program names a live AH, or none.

@@ -6,11 +6,12 @@ use super::bounds::Bounds;
 use super::keys::{Keys, FAST_INDICES, WINDOW_INDICES};
 use super::paging::{PageRequest, Paging};
 use super::region::{Backing, MrEntry};
+use super::unpinned::Unpinned;
 use super::window::{Bind, Window};
 use crate::pd::Domain;
 use crate::quota::Serial;
 use ibcore::types::{self, Rkey};
-use ibcore::umem::{FastReg, Miss, OnDemand, PageList};
+use ibcore::umem::{FastReg, Miss, PageList};
 use ibcore::wq::Buffer;
 use kernel::sync::Arc;
 use kext::mem::Span;
@@ -44,7 +45,7 @@ pub(crate) struct Recent<'a>(Option<HazardGuard<'a, MrEntry>>);
 enum Pages<'a> {
     Fixed(&'a PageList),
     /// With the index of their region.
-    OnDemand(&'a OnDemand, u32),
+    OnDemand(&'a Unpinned, u32),
 }
 
 impl<'a> From<&'a MrEntry> for Pages<'a> {
@@ -53,6 +54,7 @@ impl<'a> From<&'a MrEntry> for Pages<'a> {
         match &entry.backing {
             Backing::Pinned(memory) => Self::Fixed(memory.pages()),
             Backing::Imported(memory) => Self::Fixed(memory.pages()),
+            Backing::Device(memory) => Self::Fixed(memory.pages()),
             Backing::OnDemand(memory) => Self::OnDemand(memory, entry.key.index()),
         }
     }
@@ -267,13 +269,13 @@ impl Place<'_> {
     fn walk<const WRITE: bool>(
         self,
         bh: &Bh,
-        visit: impl FnMut(Span<'_, WRITE>),
+        mut visit: impl FnMut(Span<'_, WRITE>),
     ) -> Result<(), Option<PageRequest>> {
         let (offset, len) = (self.offset as usize, self.len as usize);
         match self.pages {
             Pages::Fixed(pages) => pages.walk(offset, len, visit).map_err(|_| None),
             Pages::OnDemand(memory, region) => {
-                memory.walk(bh, offset, len, visit).map_err(|miss| {
+                memory.walk(bh, offset, len, &mut visit).map_err(|miss| {
                     (miss == Miss::Absent).then_some(PageRequest {
                         region,
                         offset,

@@ -5,7 +5,8 @@
 
 use super::keys::Keys;
 use super::region::Backing;
-use ibcore::umem::{OnDemand, Prefetch};
+use super::unpinned::Unpinned;
+use ibcore::umem::Prefetch;
 use kernel::prelude::*;
 use kext::sync::Bh;
 use roce::Fault;
@@ -15,7 +16,7 @@ const PREFETCH_STEP: usize = 2 << 20;
 
 /// Pages a range in for a process that has asked for that. Sleeps.
 pub(super) fn prefetch(
-    memory: &OnDemand,
+    memory: &Unpinned,
     mut offset: usize,
     mut len: usize,
     purpose: Prefetch,

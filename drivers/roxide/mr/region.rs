@@ -4,30 +4,29 @@
 //! it with no lock.
 
 use super::bounds::Bounds;
+use super::unpinned::Unpinned;
 use crate::owner::Owner;
 use crate::pd::Domain;
-use ibcore::umem::{Imported, OnDemand, Pinned};
+use ibcore::umem::{DmRange, Imported, Pinned};
 use ibcore::verbs::UserBuffer;
 use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Full, Relaxed, Release};
 use kernel::sync::Arc;
-use kext::compat::EOPNOTSUPP;
 use kext::sync::HazardBox;
 use roce::{Access, Key};
 
 /// The pages of a region. Dropping them sleeps.
 pub(super) enum Backing {
     Pinned(Pinned),
-    OnDemand(Arc<OnDemand>),
+    OnDemand(Unpinned),
     Imported(Imported),
+    Device(DmRange),
 }
 
 impl Backing {
     pub(super) fn new(buffer: &UserBuffer, owner: &Owner) -> Result<Self> {
         match Access(buffer.access().0).allows(Access::ON_DEMAND) {
-            // Implicit on-demand paging, which covers the whole address space.
-            true if buffer.size() == u64::MAX => Err(EOPNOTSUPP),
-            true => buffer.on_demand().map(Self::OnDemand),
+            true => Unpinned::new(buffer).map(Self::OnDemand),
             false if owner.strict_seed().is_some() => buffer.pin_and_watch().map(Self::Pinned),
             false => buffer.pin().map(Self::Pinned),
         }

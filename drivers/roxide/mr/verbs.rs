@@ -7,11 +7,12 @@ use super::keys::{insert, FastRegion, Keys, FAST_INDICES, REGION_INDICES, WINDOW
 use super::paging;
 use super::region::{Backing, MrEntry, Region};
 use super::window::Window;
+use crate::dm::Dm;
 use crate::owner::Owner;
 use crate::pd::Pd;
 use crate::port::counters::Counter;
 use crate::quota::Charge;
-use ibcore::umem::{FastReg, ImportError, Prefetch};
+use ibcore::umem::{DmRange, FastReg, ImportError, Prefetch};
 use ibcore::verbs::{DmaBuf, UserBuffer};
 use kernel::prelude::*;
 use kernel::sync::Arc;
@@ -58,6 +59,20 @@ impl Mr {
             fmt!("refused a dma-buf that the CPU cannot map: {why}"),
         );
         Err(EOPNOTSUPP)
+    }
+
+    pub(crate) fn of_dm(
+        keys: &Arc<Keys>,
+        charge: Charge,
+        pd: &Pd,
+        dm: &Dm,
+        part: &UserBuffer,
+    ) -> Result<Self> {
+        if Access(part.access().0).allows(Access::ON_DEMAND) {
+            return Err(EINVAL);
+        }
+        let memory = DmRange::new(&dm.memory, part.address(), part.size())?;
+        Self::of_process(keys, charge, pd, part, Backing::Device(memory))
     }
 
     fn of_process(

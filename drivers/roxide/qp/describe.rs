@@ -38,6 +38,7 @@ impl QueuePair {
         let receives = match &resources.receives {
             Receives::Own(queue) => queue.len(),
             Receives::Shared(shared) => shared.len(&bh),
+            Receives::Xrc(_) | Receives::None => 0,
         };
         for (name, value) in [
             (c"next_psn", engine.send_psn().get()),

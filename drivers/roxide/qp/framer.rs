@@ -74,6 +74,9 @@ impl<'a, F: Fn(u32, &[u8]) -> u32> Framer<'a, F> {
             Some((headers, payload)) => {
                 self.start = self.buffer.payload().len();
                 self.buffer.put(&headers);
+                if let Some(xrceth) = self.middles.xrceth() {
+                    self.buffer.put(xrceth);
+                }
                 (self.wanted, self.pad) = (payload as usize, &[]);
                 self.begin_crc();
             }

@@ -15,7 +15,7 @@ impl QueuePair {
         let Some(spreader) = self.table.spreader.as_ref().filter(|_| !tx_cpu.is_bound()) else {
             return false;
         };
-        let is_ahead = || resources.finished_unseen || !self.send_cq.is_empty();
+        let is_ahead = || resources.finished_unseen || self.has_unpolled();
         let choose = || Some(spreader.choose(cpu, self.number, now, is_ahead)? as u16);
         tx_cpu.helper = tx_cpu.helper.or_else(choose);
         if let Some(helper) = tx_cpu.helper {

@@ -7,7 +7,9 @@ use super::pair::{QueuePair, Receives, Resources};
 use crate::clock::Moment;
 use crate::cq::CompletionQueue;
 use crate::mr::Recent;
+use crate::pd::Domain;
 use crate::port::counters::Counter;
+use crate::srq::SharedQueue;
 use crate::wq::{Finished, SendQueue, Wqe};
 use ibcore::types::{WcFlags, WcOpcode, WcStatus};
 use ibcore::wq::Completion;
@@ -42,6 +44,10 @@ pub(super) struct QpHost<'a, 'r> {
     /// A QP of this device that has been sent to, and must run next.
     pub(super) peer: Option<&'a QueuePair>,
     pub(super) recent: Recent<'a>,
+    /// The PD whose keys are valid: the QP's own, or that of `srq`.
+    pub(super) domain: Domain,
+    /// The SRQ that an XRC receive QP is working for.
+    srq: Option<&'a SharedQueue>,
     /// Reads the payload of a run that comes by loopback.
     pub(super) lender: Option<&'r mut Lender<'r>>,
 }
@@ -66,6 +72,8 @@ impl<'a, 'r> QpHost<'a, 'r> {
             has_bad_ah: false,
             peer: None,
             recent: Recent::default(),
+            domain: qp.domain,
+            srq: None,
             lender: None,
         }
     }
@@ -167,12 +175,12 @@ impl Queues for QpHost<'_, '_> {
             qp.port().count(Counter::Sends, 1);
         }
         self.resources.finished_unseen = !is_seen;
-        if is_seen {
+        if let Some(cq) = qp.send_cq.as_ref().filter(|_| is_seen) {
             let is_acked = qp.transport == Transport::Rc
                 && is_success
                 && matches!(opcode, WcOpcode::SEND | WcOpcode::RDMA_WRITE);
             self.moment.is_shared &= is_acked;
-            self.post(&qp.send_cq, finished, &completion, false);
+            self.post(cq, finished, &completion, false);
             self.moment.is_shared = is_acked;
         }
     }
@@ -188,6 +196,7 @@ impl Queues for QpHost<'_, '_> {
             match receives {
                 Receives::Own(queue) => queue.take(receive),
                 Receives::Shared(shared) => shared.take(receive, self.bh),
+                Receives::Xrc(_) | Receives::None => self.srq?.take(receive, self.bh),
             }?;
         }
         receive.size()
@@ -228,8 +237,10 @@ impl Queues for QpHost<'_, '_> {
             }
             self.spoil(&mut completion);
         }
-        if let Some(finished) = self.resources.receive.finish(&completion) {
-            self.post(&qp.receive_cq, finished, &completion, received.solicited);
+        // An XRC SRQ can be destroyed in the middle of a message, and its receive goes with it.
+        let cq = (qp.receive_cq.as_ref()).or_else(|| Some(&self.srq?.xrc.as_ref()?.1));
+        if let Some((finished, cq)) = self.resources.receive.finish(&completion).zip(cq) {
+            self.post(cq, finished, &completion, received.solicited);
         }
     }
 
@@ -238,6 +249,25 @@ impl Queues for QpHost<'_, '_> {
     }
 
     fn shares_receives(&self) -> bool {
-        matches!(self.resources.receives, Receives::Shared(_))
+        matches!(
+            self.resources.receives,
+            Receives::Shared(_) | Receives::Xrc(_)
+        )
+    }
+
+    #[inline(never)]
+    fn srq_number(&mut self, index: u32) -> u32 {
+        self.resources.sends.srq_number(index).unwrap_or(0)
+    }
+
+    #[inline(never)]
+    fn select_srq(&mut self, number: u32) -> bool {
+        let Receives::Xrc(own) = self.resources.receives else {
+            return false;
+        };
+        let found = self.qp.table.srqs.get(number, self.bh).map(|srq| &**srq);
+        self.srq = found.filter(|srq| srq.xrc.as_ref().is_some_and(|(xrcd, _)| *xrcd == own));
+        self.domain = self.srq.map_or(Domain::NONE, |srq| srq.domain);
+        self.srq.is_some()
     }
 }

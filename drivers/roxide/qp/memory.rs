@@ -60,7 +60,7 @@ impl<'a> QpHost<'a, '_> {
         let access = MrAccess {
             keys: &self.qp.table.keys,
             bh: self.bh,
-            domain: self.qp.domain,
+            domain: self.domain,
             qp: self.qp.serial,
             paging,
             recent: &mut self.recent,
@@ -72,8 +72,8 @@ impl<'a> QpHost<'a, '_> {
     #[inline]
     pub(super) fn receive_parts(&mut self) -> (MrAccess<'a, '_>, &Receive) {
         let domain = match &self.resources.receives {
-            Receives::Own(_) => self.qp.domain,
             Receives::Shared(shared) => shared.domain,
+            _ => self.domain,
         };
         let (access, _, receive) = self.parts();
         (MrAccess { domain, ..access }, receive)

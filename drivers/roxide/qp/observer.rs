@@ -102,7 +102,7 @@ impl Observer for QpHost<'_, '_> {
                 return self.log_request(Topic::PeerNotReady, format_args!("{diagnosis}"))
             }
             WrongState(_) => Topic::WrongState,
-            WrongTransport(_) => Topic::Misdirected,
+            WrongTransport(_) | XrcMismatch => Topic::Misdirected,
             WrongPkey | WrongQkey { .. } => Topic::BadKey,
             NoReceive => Topic::NoReceive,
             OversizedDatagram { .. } => Topic::OversizedDatagram,

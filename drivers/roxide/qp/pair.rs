@@ -18,7 +18,7 @@ use crate::owner::Owner;
 use crate::pd::Domain;
 use crate::port::Port;
 use crate::quota::{Quota, Serial};
-use crate::srq::SharedQueue;
+use crate::srq::{SharedQueue, XrcSrqs};
 use crate::wq::{Receive, ReceiveQueue, SendQueue};
 use ibcore::notifier::Notifier;
 use ibcore::types::QpState;
@@ -45,6 +45,7 @@ pub(crate) struct QpTable {
     pub(super) port: Arc<Port>,
     pub(super) keys: Arc<Keys>,
     pub(crate) destinations: Arc<Table<Destination>>,
+    pub(crate) srqs: XrcSrqs,
     pub(super) spreader: Option<Spreader>,
     pub(super) peers: Arc<Peers>,
     pub(super) backlog_quota: BacklogQuota,
@@ -60,6 +61,10 @@ pub(super) type Engine = roce::Qp<KVec<Reply>>;
 pub(super) enum Receives {
     Own(ReceiveQueue),
     Shared(Arc<SharedQueue>),
+    /// It is an XRC receive QP, and uses any SRQ of this XRC domain.
+    Xrc(Serial),
+    /// It is an XRC send QP.
+    None,
 }
 
 /// What the transport acts on.
@@ -84,7 +89,7 @@ impl Resources {
     pub(super) fn own_receives(&mut self) -> Option<&mut ReceiveQueue> {
         match &mut self.receives {
             Receives::Own(queue) => Some(queue),
-            Receives::Shared(_) => None,
+            _ => None,
         }
     }
 }
@@ -123,8 +128,8 @@ pub(crate) struct QueuePair {
     /// A copy of the engine's state, for verbs that cannot take the lock.
     pub(super) state: Atomic<u32>,
     pub(super) table: Arc<QpTable>,
-    pub(super) send_cq: Arc<CompletionQueue>,
-    pub(super) receive_cq: Arc<CompletionQueue>,
+    pub(super) send_cq: Option<Arc<CompletionQueue>>,
+    pub(super) receive_cq: Option<Arc<CompletionQueue>>,
     pub(super) notifier: Arc<Notifier>,
     pub(crate) owner: Arc<Owner>,
     /// How many QPs its owner had made before it.
@@ -148,8 +153,14 @@ impl QueuePair {
         &self.table.port
     }
 
-    pub(crate) fn cqs(&self) -> [&CompletionQueue; 2] {
-        [&self.send_cq, &self.receive_cq]
+    pub(crate) fn cqs(&self) -> impl Iterator<Item = &CompletionQueue> {
+        Iterator::chain(self.send_cq.iter(), &self.receive_cq).map(|cq| &**cq)
+    }
+
+    /// Whether the CQ of its send queue has completions that have not been polled.
+    #[inline]
+    pub(super) fn has_unpolled(&self) -> bool {
+        self.send_cq.as_ref().is_some_and(|cq| !cq.is_empty())
     }
 
     /// Shows a new state to those who post without the lock.

@@ -51,11 +51,11 @@ impl Arrival {
         index: u32,
         bytes: &[u8],
     ) -> Option<Verdict> {
-        let header = Packet::parse(bytes).ok()?.header;
+        let packet = Packet::parse(bytes).ok()?;
         let verdict = (self.verdict.filter(|_| index == self.handled))
-            .or_else(|| host.filter(engine, self, index, (*bytes.first()?, &header)))?;
+            .or_else(|| host.filter(engine, self, index, (*bytes.first()?, &packet.header)))?;
         if !verdict.is_repeat {
-            host.inspect(engine, &header);
+            host.inspect(engine, &packet);
         }
         Some(verdict)
     }
@@ -160,7 +160,7 @@ impl QpHost<'_, '_> {
             };
             let packet = kept.packet();
             if self.resources.testing.is_some() && !kept.is_repeat {
-                self.inspect(engine, &packet.header);
+                self.inspect(engine, &packet);
             }
             if engine.receive(self, self.now, &packet, || [0; GRH_LEN]) == Err(Stalled) {
                 kept.is_repeat = true;

@@ -34,6 +34,9 @@ const BACKLOG_BUDGET: usize = 32;
 /// The passes that QPs of one device may hand on to each other before the worker takes over.
 const MAX_PASSES: usize = 8;
 
+/// The page faults that a doorbell serves itself in strict mode.
+const MAX_DOORBELL_FAULTS: usize = 8;
+
 /// How long to wait after failing to allocate.
 const STARVED_NS: u64 = 1_000_000;
 
@@ -112,6 +115,24 @@ impl QueuePair {
         let (now, mut inner) = (system::now(), self.inner.lock(&bh));
         QpHost::new(self, &bh, now, &mut inner.resources).note_doorbell();
         self.drive_locked(inner, &bh, now);
+        drop(bh);
+
+        // That includes a buffer which is not paged in. A process's doorbell is a system call, and may sleep.
+        let is_checked = !self.owner.is_kernel() && self.owner.strict_seed().is_some();
+        for _ in 0..MAX_DOORBELL_FAULTS {
+            if !is_checked
+                || self
+                    .inner
+                    .lock(&Bh::disable())
+                    .resources
+                    .paging
+                    .wanted
+                    .is_none()
+            {
+                return;
+            }
+            OnWork::<Local>::run(self);
+        }
     }
 
     /// Puts the QP in error for an injected `event`, unless it is in no state to fail.
@@ -147,8 +168,7 @@ impl QueuePair {
             ..
         } = &mut *guard;
         let resources = &mut **resources;
-        let is_ahead =
-            || resources.finished_unseen || engine.is_sending() || !self.send_cq.is_empty();
+        let is_ahead = || resources.finished_unseen || engine.is_sending() || self.has_unpolled();
         let returned = Instant(self.returned.load(Relaxed));
         if resources.coalescer.ring(now, returned, is_ahead) {
             return self.set_alarm(alarm, resources.coalescer.deadline());

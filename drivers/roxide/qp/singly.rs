@@ -47,7 +47,8 @@ impl QpHost<'_, '_> {
         run: &PacketRun,
         series: &mut Series<impl Fn(u32, &[u8]) -> u32>,
     ) -> Result<(), TxError> {
-        let (middles, mut offset) = (run.middles().unwrap_or_default(), 0u32);
+        let middles = run.middles().filter(|middles| middles.xrceth().is_none());
+        let (middles, mut offset) = (middles.unwrap_or_default(), 0u32);
         for index in 0..run.count() {
             let (middle, other) = (middles.get(index), &mut None);
             let (headers, payload, pad) = match &middle {

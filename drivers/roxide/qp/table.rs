@@ -43,6 +43,7 @@ impl QpTable {
             port,
             keys,
             destinations: Arc::pin_init(Table::new(), GFP_KERNEL)?,
+            srqs: Arc::pin_init(Table::new(), GFP_KERNEL)?,
             spreader: Spreader::new()?,
             peers: Peers::new()?,
             backlog_quota: BacklogQuota::new(MAX_DEVICE_BUFFERS)?,

@@ -10,14 +10,16 @@ use super::watcher::{Watch, Watcher};
 use crate::abi::{CreateQpRequest, CreateQpResponse, QP_MEMORY_DOORBELL};
 use crate::context::{extended_request, respond, MmapEntry, User};
 use crate::cq::Cq;
-use crate::limits::MAX_WR;
+use crate::limits::{MAX_SGE, MAX_WR};
 use crate::mr::Paging;
+use crate::owner::Owner;
 use crate::params;
-use crate::pd::Pd;
+use crate::pd::{Domain, Pd};
 use crate::quota::Serial;
 use crate::ring::Ring;
 use crate::srq::Srq;
 use crate::wq::{Receive, ReceiveQueue, SendQueue};
+use crate::xrcd::Xrcd;
 use ibcore::types::QpType;
 use ibcore::verbs::{Driver, QpInit};
 use kernel::prelude::*;
@@ -26,6 +28,7 @@ use kernel::sync::Arc;
 use kext::compat::EOPNOTSUPP;
 use kext::sync::{Bh, Local, RunningTimer, RunningWork, Softirq, SpinLockBh, Timer, Work};
 use roce::doorbell::Coalescer;
+use roce::host::Role;
 use roce::wire::Transport;
 use roce::State;
 
@@ -43,7 +46,7 @@ pub(crate) struct Qp {
 
 impl Resources {
     /// Makes the queues for `init`, and raises its caps to what they really offer.
-    fn new(init: &mut QpInit<'_, impl Driver<Srq = Srq>>) -> Result<Self> {
+    fn new(init: &mut QpInit<'_, impl Driver<Srq = Srq, Xrcd = Xrcd>>) -> Result<Self> {
         let caps = &mut init.caps;
         // A process can chain its requests, and may be timing each.
         let coalescer = match init.kernel {
@@ -54,11 +57,17 @@ impl Resources {
             Some(kernel) => (Some(kernel.sq), Some(kernel.rq), Some(kernel.current)),
             None => (None, None, None),
         };
-        let sends = SendQueue::new(caps, sends)?;
+        // An XRC receive QP gets the smallest ring, which nobody can map.
+        let sends = match init.xrcd {
+            Some(_) => SendQueue::new(&mut caps.clone(), None)?,
+            None => SendQueue::new(caps, sends)?,
+        };
         caps.max_send_wr = caps.max_send_wr.min(MAX_WR);
-        let (receives, max_sge) = match init.srq {
-            Some(srq) => (Receives::Shared(srq.shared.clone()), srq.shared.max_sge),
-            None => {
+        let (receives, max_sge) = match (init.xrcd, init.srq) {
+            (Some(xrcd), _) => (Receives::Xrc(xrcd.serial), MAX_SGE),
+            (_, Some(srq)) => (Receives::Shared(srq.shared.clone()), srq.shared.max_sge),
+            _ if init.kind == QpType::XRC_INI => (Receives::None, 0),
+            _ => {
                 let queue = ReceiveQueue::new(caps.max_recv_wr, caps.max_recv_sge, receives)?;
                 caps.max_recv_wr = queue.capacity().min(MAX_WR);
                 (Receives::Own(queue), caps.max_recv_sge)
@@ -104,15 +113,18 @@ impl Qp {
     pub(crate) fn new(
         table: &Arc<QpTable>,
         watcher: &Arc<Watcher>,
-        init: &mut QpInit<'_, impl Driver<Pd = Pd, Cq = Cq, Srq = Srq>>,
+        owner: &Arc<Owner>,
+        init: &mut QpInit<'_, impl Driver<Pd = Pd, Cq = Cq, Srq = Srq, Xrcd = Xrcd>>,
         user: Option<&User<'_>>,
     ) -> Result<Self> {
-        let is_user = user.is_some();
-        let (transport, is_gsi) = match init.kind {
-            QpType::RC => (Transport::Rc, false),
-            QpType::UC => (Transport::Uc, false),
-            QpType::UD => (Transport::Ud, false),
-            QpType::GSI if !is_user => (Transport::Ud, true),
+        let (is_user, is_gsi) = (!owner.is_kernel(), init.kind == QpType::GSI);
+        let (transport, xrc) = match init.kind {
+            QpType::RC => (Transport::Rc, None),
+            QpType::XRC_INI if owner.is_extended => (Transport::Rc, Some(Role::Requester)),
+            QpType::XRC_TGT => (Transport::Rc, Some(Role::Responder)),
+            QpType::UC => (Transport::Uc, None),
+            QpType::UD => (Transport::Ud, None),
+            QpType::GSI if !is_user => (Transport::Ud, None),
             _ => return Err(EOPNOTSUPP),
         };
         let CreateQpRequest { flags, reserved } = extended_request(user)?;
@@ -131,10 +143,13 @@ impl Qp {
 
         let mut running = None;
         // roxide's provider rings the doorbell for a receive that is posted to a QP in error.
-        let is_polled = init.srq.is_none() && is_user && !init.pd.owner.is_extended;
+        let is_polled = init.srq.is_none() && is_user && !owner.is_extended;
         let (pair, listing) = QpTable::insert(table, is_gsi, |number| {
             let inner = Inner {
-                engine: roce::Qp::new(transport, number),
+                engine: match xrc {
+                    Some(role) => roce::Qp::new_xrc(role, number),
+                    None => roce::Qp::new(transport, number),
+                },
                 resources,
                 stalled: None,
                 alarm: NEVER,
@@ -151,12 +166,12 @@ impl Qp {
                 returned: Atomic::new(0),
                 state: Atomic::new(State::Reset as u32),
                 table: table.clone(),
-                send_cq: init.send_cq.queue.clone(),
-                receive_cq: init.recv_cq.queue.clone(),
+                send_cq: init.send_cq.map(|cq| cq.queue.clone()),
+                receive_cq: init.recv_cq.map(|cq| cq.queue.clone()),
                 notifier: init.notifier.clone(),
-                owner: init.pd.owner.clone(),
-                ordinal: init.pd.owner.next_qp(),
-                domain: init.pd.domain,
+                owner: owner.clone(),
+                ordinal: owner.next_qp(),
+                domain: init.pd.map_or(Domain::NONE, |pd| pd.domain),
                 serial: Serial::next(),
                 number,
                 transport,

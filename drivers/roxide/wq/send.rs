@@ -245,6 +245,12 @@ impl SendQueue {
         }
     }
 
+    /// The SRQ that the request at `index` names. Only a process has XRC QPs.
+    pub(crate) fn srq_number(&self, index: u32) -> Option<u32> {
+        let ring = self.ring()?;
+        user::srq_number(ring.memory(), ring.entry(index))
+    }
+
     /// Part of the inline data of the request at `index`.
     pub(crate) fn inline(&self, index: u32, offset: u32, len: u32) -> Option<Source<'_>> {
         let ring = self.ring()?;

@@ -36,6 +36,11 @@ pub(super) fn buffer(memory: &SharedMemory, list: usize, nth: u32) -> Option<Buf
     })
 }
 
+/// The SRQ that the send entry at `entry` names, on an XRC QP.
+pub(super) fn srq_number(memory: &SharedMemory, entry: usize) -> Option<u32> {
+    memory.read(entry.wrapping_add(core::mem::offset_of!(SendHead, srq_number)))
+}
+
 /// The send entry at `entry`.
 #[inline]
 pub(super) fn posted(

@@ -41,3 +41,14 @@ inject() {
 rules_of() {
 	echo "$(<"/sys/kernel/debug/roxide/$1/faults")"
 }
+
+# spoil_by_rules HOST: what arrives there is lost, doubled and reordered.
+spoil_by_rules() {
+	needs_rules
+	inject "rdma_$1" {"drop seed=1","duplicate seed=2","delay us=1000 seed=3"}" probability=0.03 times=all"
+}
+
+spoil_both() {
+	spoil_by_rules a
+	spoil_by_rules b
+}

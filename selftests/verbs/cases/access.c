@@ -96,7 +96,7 @@ TEST(qp_grants_only_its_rights)
 		post(a, operation->opcode, .compare_add = 1);
 		WAIT_UNTIL(ibv_poll_cq(a->scq, 1, &wc));
 		CHECK(wc.status == IBV_WC_REM_INV_REQ_ERR || wc.status == IBV_WC_REM_ACCESS_ERR);
-		expect_state(b, IBV_QPS_ERR);
+		expect_failed_responder(b);
 	}
 }
 
@@ -141,7 +141,7 @@ TEST(receive_too_short_fails_both_ends)
 	post(a, IBV_WR_SEND);
 	expect_send_status(a, 0, IBV_WC_REM_INV_REQ_ERR);
 	expect_recv_status(b, 0, IBV_WC_LOC_LEN_ERR);
-	expect_state(b, IBV_QPS_ERR);
+	expect_failed_responder(b);
 	ignore_data(b, 0, SMALL - 1);
 }
 
@@ -155,7 +155,7 @@ TEST(receive_into_a_read_only_region_fails_both_ends)
 	expect_send_status(a, 0, IBV_WC_REM_OP_ERR);
 	skip_on_rxe(b, "rxe gives the receive a QP operation error");
 	expect_recv_status(b, 0, IBV_WC_LOC_PROT_ERR);
-	expect_state(b, IBV_QPS_ERR);
+	expect_failed_responder(b);
 }
 
 TEST(responder_with_no_resources_refuses_reads_and_atomics)

@@ -64,9 +64,9 @@ TEST(misaligned_atomic_is_an_invalid_request)
 	ibv_wr_set_sge(qp, a->mr->lkey, (uintptr_t)a->buf, 8);
 	MUST(ibv_wr_complete(qp));
 	expect_send_status(a, 0, IBV_WC_REM_INV_REQ_ERR);
-	expect_state(b, IBV_QPS_ERR);
+	expect_failed_responder(b);
 	skip_on_rxe(b, "rxe has no event for an invalid request");
-	expect_event(b, IBV_EVENT_QP_REQ_ERR, b->qp);
+	expect_event(b, IBV_EVENT_QP_REQ_ERR, responder(b));
 }
 
 static void post_atomic_write(struct end *a, uint32_t rkey)

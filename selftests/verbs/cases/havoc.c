@@ -22,6 +22,7 @@ static struct side {
 	/* Only keeps libibverbs' own structures from being freed while they are in use. */
 	pthread_rwlock_t lock;
 	struct work work;
+	struct ibv_dm *dm;
 	int pending[2];
 	atomic_int successes, errors;
 } sides[SIDES];
@@ -82,11 +83,18 @@ static void open_side(struct side *side, const struct end *model)
 
 	*side = (struct side){ .end = *model, .lock = PTHREAD_RWLOCK_INITIALIZER };
 	end->scq = end->rcq = create_cq(end, 8 * IN_FLIGHT);
-	if (one_in(2))
+	end->xrcd = NULL;
+	/* An XRC SRQ has its own way to go. */
+	if (one_in(2) && reliable_type == IBV_QPT_RC)
 		create_srq(end, 2 * IN_FLIGHT);
 	end->buf = memset(map(BUFFER, MAP_PRIVATE), DATA, BUFFER);
 	end->mr = register_buffer(end, IBV_ACCESS_LOCAL_WRITE | REMOTE_ACCESS |
 				       (one_in(3) ? IBV_ACCESS_ON_DEMAND : 0));
+	if (end->device.max_dm_size && one_in(3)) {
+		MUST(ibv_dereg_mr(end->mr));
+		side->dm = MADE(try_alloc_dm(end, BUFFER));
+		end->mr = register_dm(end, side->dm, 0, BUFFER);
+	}
 }
 
 static void start_load(struct end *a, struct end *b)
@@ -97,8 +105,13 @@ static void start_load(struct end *a, struct end *b)
 		connect_ends(&sides[i].end, &sides[i + 1].end, .timeout = SHORT_TIMEOUT + 3,
 			     .retry_cnt = 5, .min_rnr_timer = 20);
 	}
-	for_each(side, sides)
-		side->work = *WORK(&side->end, .compare_add = 1);
+	for_each(side, sides) {
+		side->work = *WORK(&side->end, .compare_add = 1, .srqn = srq_number(side->end.peer));
+		if (side->dm)
+			side->work.local = NULL;
+		if (sides[(side - sides) ^ 1].dm)
+			side->work.remote = NULL;
+	}
 
 	stopping = false;
 	for (int i = 0; i < 2; i++)
@@ -152,6 +165,27 @@ static void deregister(struct side *side)
 {
 	MUST(ibv_dereg_mr(side->end.mr));
 	memset(side->end.buf, POISON, BUFFER);
+	if (side->dm)
+		MUST(ibv_memcpy_to_dm(side->dm, 0, side->end.buf, BUFFER));
+}
+
+static void destroy_target(struct side *side)
+{
+	if (side->end.target)
+		MUST(ibv_destroy_qp(side->end.target));
+}
+
+/* No QP holds it. */
+static void destroy_xrc_srq(struct side *side)
+{
+	struct ibv_srq *srq;
+
+	pthread_rwlock_wrlock(&side->lock);
+	srq = side->end.xrc_srq;
+	side->end.xrc_srq = NULL;
+	pthread_rwlock_unlock(&side->lock);
+	if (srq)
+		MUST(ibv_destroy_srq(srq));
 }
 
 static bool is_gone(int error)
@@ -169,8 +203,10 @@ static bool try_destroy_cq(struct side *side)
 	if (gone)
 		side->end.scq = NULL;
 	pthread_rwlock_unlock(&side->lock);
-	if (!gone)
+	if (!gone) {
 		destroy_qp(side);
+		destroy_xrc_srq(side);
+	}
 	return gone;
 }
 
@@ -189,6 +225,7 @@ static void destroy_srq(struct side *side)
 
 static void (*const actions[])(struct side *) = {
 	reset_qp, fail_qp, destroy_qp, deregister, destroy_cq, destroy_srq,
+	destroy_target, destroy_xrc_srq,
 };
 
 static unsigned int order[SIDES * ARRAY_SIZE(actions)];
@@ -227,6 +264,12 @@ static void run_round(struct end *a, struct end *b)
 	for_each(side, sides) {
 		uint8_t *buf = side->end.buf;
 
+		if (side->dm) {
+			MUST(ibv_memcpy_from_dm(buf, side->dm, 0, BUFFER));
+			MUST(ibv_free_dm(side->dm));
+		}
+		if (side->end.xrcd)
+			MUST(ibv_close_xrcd(side->end.xrcd));
 		CHECK(buf[0] == POISON && !memcmp(buf, buf + 1, BUFFER - 1));
 		MUST(munmap(buf, BUFFER));
 	}
@@ -293,7 +336,7 @@ static void *churn(void *model)
 		struct ibv_mr *mr = ibv_reg_mr(end.pd, end.buf, BUFFER, FULL_ACCESS);
 		struct ibv_qp_attr attr;
 
-		if (try_create_qp(&end, QP_OPTIONS())) {
+		if (try_create_qp(&end, QP_OPTIONS(.type = IBV_QPT_RC))) {
 			for (int state = IBV_QPS_INIT; state <= IBV_QPS_RTS; state++)
 				ibv_modify_qp(end.qp, &attr, transition(&end, state, &attr));
 			ibv_destroy_qp(end.qp);

@@ -67,6 +67,12 @@ TEST(queues_are_charged_to_the_cgroup)
 	expect_charge(create_qp(a, .depth = 16383, .sges = 1, .max_inline = 0), ibv_destroy_qp);
 }
 
+TEST(device_memory_is_charged_to_the_cgroup)
+{
+	write_number(CGROUP "/cgroup.procs", getpid());
+	expect_charge(MADE(try_alloc_dm(a, 4 * MIB)), ibv_free_dm);
+}
+
 /* vmalloc gives up its pages a moment after it fails, and until then the OOM killer may strike. */
 TEST(queue_cannot_pass_the_cgroups_limit)
 {

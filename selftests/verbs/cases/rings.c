@@ -73,7 +73,8 @@ static void ring_doorbell(struct end *end)
 
 static void scribble_one_round(const struct port *a_port, const struct port *b_port, int round)
 {
-	const enum ibv_qp_type types[] = { IBV_QPT_RC, IBV_QPT_UC, IBV_QPT_UD };
+	const enum ibv_qp_type types[] = { reliable_type, IBV_QPT_UC, IBV_QPT_UD };
+	const bool is_xrc = types[0] == IBV_QPT_XRC_SEND, dm = !strcmp(getenv("MEMORY") ?: "", "device");
 	struct rings rings;
 	struct end a, b;
 
@@ -84,18 +85,25 @@ static void scribble_one_round(const struct port *a_port, const struct port *b_p
 	MUST(ibv_dereg_mr(b.mr));
 	a.mr = MADE(ibv_reg_mr(a.pd, a.buf, BUFFER / 2, FULL_ACCESS));
 	b.mr = MADE(ibv_reg_mr(b.pd, b.buf, BUFFER / 2, FULL_ACCESS));
+	/* A damaged entry may then read any address at all. */
+	if (wants_implicit())
+		a.mr = MADE(try_register_implicit(&a, IBV_ACCESS_REMOTE_READ));
+	if (dm) {
+		a.mr = register_dm(&a, MADE(try_alloc_dm(&a, SLOT)), 0, SLOT);
+		b.mr = register_dm(&b, MADE(try_alloc_dm(&b, SLOT)), 0, SLOT);
+	}
 	if (round % 2)
 		create_srq(&b, DEPTH);
-	connect_ends(&a, &b, .type = types[round % ARRAY_SIZE(types)], .depth = DEPTH);
+	connect_ends(&a, &b, .type = types[is_xrc ? 0 : round % ARRAY_SIZE(types)], .depth = DEPTH);
 
 	/* Fill the rings with valid entries, to be damaged and replayed. */
 	for (int i = 0; i <= DEPTH; i++) {
-		post_recv(&b);
-		complete(&a, IBV_WR_SEND);
+		post_recv(&b, .local = dm ? NULL : b.buf);
+		complete(&a, IBV_WR_SEND, .local = dm ? NULL : a.buf);
 		expect_recv_status(&b, 0, IBV_WC_SUCCESS);
 	}
 	rings = find_rings();
-	CHECK_EQ(rings.count, 8);
+	CHECK_EQ(rings.count, dm ? 8 + 2 : 8);
 	for (int i = 0; i < 8; i++) {
 		scribble(&rings);
 		ring_doorbell(&a);

@@ -3,7 +3,8 @@
 #include "inject.h"
 
 /* Adds a rule for what arrives at @end's QP. */
-#define on_qp(end, rule) inject(end, rule " qpn=%u", (end)->qp->qp_num)
+/* Requests go from a to b. */
+#define on_qp(end, rule) inject(end, rule " qpn=%u", ((end) == b ? responder(end) : (end)->qp)->qp_num)
 
 static void connect_cleanly(struct end *a, struct end *b, enum ibv_qp_type type)
 {
@@ -13,7 +14,7 @@ static void connect_cleanly(struct end *a, struct end *b, enum ibv_qp_type type)
 
 TEST(failed_request_flushes_those_after_it)
 {
-	connect_cleanly(a, b, IBV_QPT_RC);
+	connect_cleanly(a, b, reliable_type);
 	inject(a, "fail_wr status=retry_exc_err skip=3");
 	post_recv(a, .id = 9);
 	for (int i = 0; i < 6; i++)
@@ -50,7 +51,7 @@ TEST(request_fails_with_each_status)
 
 TEST(selectors_pick_one_request)
 {
-	connect_cleanly(a, b, IBV_QPT_RC);
+	connect_cleanly(a, b, reliable_type);
 	inject(a, "fail_wr status=general_err pid=1\nfail_wr status=general_err qpn=2\n"
 		  "fail_wr status=fatal_err opcode=read psn=%#x pid=%d", a->options.psn + 5, getpid());
 	transfer(a, IBV_WR_RDMA_READ);
@@ -68,7 +69,7 @@ TEST(failed_verb_changes_nothing)
 	struct ibv_qp_init_attr init;
 	struct end c = *a;
 
-	connect_cleanly(a, b, IBV_QPT_RC);
+	connect_cleanly(a, b, reliable_type);
 	create_srq(&c, 4);
 	inject(a, "fail_verb verb=reg_mr errno=EFAULT skip=1");
 	register_buffer(a, 0);
@@ -105,7 +106,7 @@ TEST(dropped_packets_are_sent_again)
 {
 	long gaps = counter(b, "out_of_seq_request"), repeats = counter(b, "duplicate_request");
 
-	connect_cleanly(a, b, IBV_QPT_RC);
+	connect_cleanly(a, b, reliable_type);
 	on_qp(b, "drop opcode=send_middle");
 	transfer(a, IBV_WR_SEND, .length = LARGE);
 	CHECK_EQ(counter(b, "out_of_seq_request"), gaps + 1);
@@ -121,7 +122,7 @@ TEST(corrupt_packet_is_an_icrc_error)
 {
 	long before = counter(b, "icrc_errors");
 
-	connect_cleanly(a, b, IBV_QPT_RC);
+	connect_cleanly(a, b, reliable_type);
 	on_qp(b, "corrupt times=2");
 	transfer(a, IBV_WR_RDMA_WRITE);
 	CHECK_EQ(counter(b, "icrc_errors"), before + 2);
@@ -131,7 +132,7 @@ TEST(duplicate_atomic_runs_once)
 {
 	long before = counter(b, "duplicate_request");
 
-	connect_cleanly(a, b, IBV_QPT_RC);
+	connect_cleanly(a, b, reliable_type);
 	on_qp(b, "duplicate");
 	set_word(b, 0, 5);
 	complete(a, IBV_WR_ATOMIC_FETCH_AND_ADD, .compare_add = 1);
@@ -236,7 +237,7 @@ TEST(send_finds_no_receive)
 {
 	long before = counter(a, "rcvd_rnr_err");
 
-	connect_cleanly(a, b, IBV_QPT_RC);
+	connect_cleanly(a, b, reliable_type);
 	on_qp(b, "rnr times=3");
 	transfer(a, IBV_WR_RDMA_WRITE);
 	transfer(a, IBV_WR_SEND, .length = LARGE);
@@ -284,7 +285,7 @@ TEST(qp_fatal_and_cq_err_spare_other_qps)
 {
 	struct end c, d, e, f;
 
-	connect_cleanly(a, b, IBV_QPT_RC);
+	connect_cleanly(a, b, reliable_type);
 	open_ends(&c, a->port, &d, b->port);
 	open_ends(&e, a->port, &f, b->port);
 	connect_ends(&c, &d);
@@ -328,7 +329,7 @@ TEST(fatal_device_must_be_opened_again)
 {
 	struct end c, d;
 
-	connect_cleanly(a, b, IBV_QPT_RC);
+	connect_cleanly(a, b, reliable_type);
 	post_recv(a);
 	inject(a, "event type=device_fatal");
 	expect_event(a, IBV_EVENT_DEVICE_FATAL, NULL);

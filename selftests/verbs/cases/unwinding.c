@@ -82,6 +82,8 @@ struct kind {
 
 static struct ibv_mw *window;
 static union ibv_gid group;
+static struct ibv_dm *dm;
+static uint32_t dm_handle;
 
 static void converse(struct end *end)
 {
@@ -246,6 +248,140 @@ static int leave_group(struct end *end)
 	return ibv_detach_mcast(end->qp, &group, 0);
 }
 
+static int new_xrcd(struct end *end)
+{
+	return error_unless(try_open_xrcd(end, -1, O_CREAT));
+}
+
+static void use_xrcd(struct end *end)
+{
+	MUST(ibv_destroy_qp(MADE(try_create_target(end))));
+}
+
+static int close_xrcd(struct end *end)
+{
+	return ibv_close_xrcd(end->xrcd);
+}
+
+static int new_xrc_srq(struct end *end)
+{
+	return error_unless(try_create_xrc_srq(end, 4, 2));
+}
+
+/* The peer sends to it, over the connection that the case has made. */
+static void use_xrc_srq(struct end *end)
+{
+	struct end peer = *end->peer;
+
+	peer.peer = end;
+	transfer(&peer, IBV_WR_SEND);
+}
+
+static int destroy_xrc_srq(struct end *end)
+{
+	return ibv_destroy_srq(end->xrc_srq);
+}
+
+static uint32_t next_qp_number(struct end *end)
+{
+	uint32_t number = MADE(try_create_target(end))->qp_num;
+
+	MUST(ibv_destroy_qp(end->target));
+	return number + 1;
+}
+
+/*
+ * If an allocation of ib_core's fails after the driver's, the XRC domain can never be closed. So this
+ * ends at the driver's last, which is the first to fail with a QP number spent.
+ */
+static void sweep_receive_qps(struct end *end)
+{
+	struct sweep sweep = { .name = "create_qp to receive XRC" };
+	const long objects = count_objects(end);
+	uint32_t expected;
+
+	do {
+		expected = next_qp_number(end);
+		if (!WOUNDED(&sweep, error_unless(try_create_target(end)))) {
+			MUST(ibv_destroy_qp(end->target));
+			expected++;
+		}
+		CHECK(!sweep.finished && count_objects(end) == objects);
+	} while (next_qp_number(end) == expected + 1);
+	printf("# %s: %u faults, %u refusals\n", sweep.name, sweep.faults, sweep.refusals);
+	MUST(close_xrcd(end));
+}
+
+static int new_dm(struct end *end)
+{
+	return error_unless(dm = try_alloc_dm(end, SLOT));
+}
+
+static int import_dm(struct end *end)
+{
+	return error_unless(dm = ibv_import_dm(end->context, dm_handle));
+}
+
+static void use_dm(struct end *end)
+{
+	scramble(end);
+	MUST(ibv_memcpy_to_dm(dm, 0, end->buf, SLOT));
+	MUST(ibv_memcpy_from_dm(end->buf + SLOT, dm, 0, SLOT));
+	expect_bytes(end, SLOT, end->shadow, SLOT);
+}
+
+static int free_dm(struct end *end __attribute__((unused)))
+{
+	return ibv_free_dm(dm);
+}
+
+static int unimport_dm(struct end *end __attribute__((unused)))
+{
+	ibv_unimport_dm(dm);
+	return 0;
+}
+
+static int new_dm_mr(struct end *end)
+{
+	return error_unless(end->mr = ibv_reg_dm_mr(end->pd, dm, 0, SLOT, DM_ACCESS));
+}
+
+static void use_dm_mr(struct end *end)
+{
+	complete(end, IBV_WR_RDMA_READ, .local = NULL, .length = SLOT);
+}
+
+static int new_implicit_mr(struct end *end)
+{
+	return error_unless(end->mr = try_register_implicit(end, IBV_ACCESS_LOCAL_WRITE));
+}
+
+/* It makes what a fault would, in the thread that has the faults. */
+static int new_prefetched_mr(struct end *end)
+{
+	int error = new_implicit_mr(end);
+	struct ibv_sge range;
+
+	if (error)
+		return error;
+	range = sge(end, 0, BUFFER);
+	error = ibv_advise_mr(end->pd, IBV_ADVISE_MR_ADVICE_PREFETCH_WRITE, 0, &range, 1);
+	if (error)
+		MUST(ibv_dereg_mr(end->mr));
+	return error;
+}
+
+static int import_pd(struct end *end)
+{
+	return error_unless(end->pd = ibv_import_pd(end->context, end->pd->handle));
+}
+
+static int unimport_pd(struct end *end)
+{
+	ibv_unimport_pd(end->pd);
+	return 0;
+}
+
 static long pinned_kib(void)
 {
 	return read_field("/proc/self/status", "VmPin:");
@@ -299,6 +435,36 @@ LONG_TEST(of_queues, LIMIT)
 	sweep_kind(a, "create_cq", new_cq, converse, destroy_cq);
 	sweep_kind(a, "create_srq", new_srq, converse, destroy_srq);
 	sweep_kind(a, "create_qp", new_qp, use_qp, destroy_qp);
+}
+
+/* These need roxide's provider. */
+LONG_TEST(ours_of_xrc, LIMIT)
+{
+	connect_ends(a, b, .type = IBV_QPT_XRC_SEND);
+	sweep_kind(a, "open_xrcd", new_xrcd, use_xrcd, close_xrcd);
+	sweep_kind(a, "create_srq for XRC", new_xrc_srq, use_xrc_srq, destroy_xrc_srq);
+	a->xrcd = NULL;
+	sweep_receive_qps(a);
+}
+
+LONG_TEST(ours_of_device_memory_and_imports, LIMIT)
+{
+	connect_ends(a, b);
+	sweep_kind(a, "alloc_dm", new_dm, use_dm, free_dm);
+	/* No page of the device's has been lost. */
+	dm = MADE(try_alloc_dm(a, a->device.max_dm_size));
+	MUST(free_dm(a));
+	MUST(new_dm(a));
+	dm_handle = dm->handle;
+	sweep_kind(a, "reg_dm_mr", new_dm_mr, use_dm_mr, destroy_mr);
+	sweep_kind(a, "import_dm", import_dm, use_dm, unimport_dm);
+	sweep_kind(a, "import_pd", import_pd, use_pd, unimport_pd);
+}
+
+LONG_TEST(ours_of_implicit_regions, LIMIT)
+{
+	connect_ends(a, b);
+	sweep_kind(a, "reg_mr and advise_mr, implicit", new_prefetched_mr, use_mr, destroy_mr);
 }
 
 LONG_TEST(of_address_handles, LIMIT)

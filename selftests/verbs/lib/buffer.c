@@ -24,9 +24,26 @@ void randomise(void *memory, size_t length)
 	}
 }
 
+struct ibv_mr *try_register_implicit(struct end *end, unsigned int access)
+{
+	return ibv_reg_mr(end->pd, NULL, SIZE_MAX, access | IBV_ACCESS_ON_DEMAND);
+}
+
+bool wants_implicit(void)
+{
+	return !strcmp(getenv("MEMORY") ?: "", "implicit");
+}
+
 struct ibv_mr *register_buffer(struct end *end, unsigned int access)
 {
+	if ((access & IBV_ACCESS_ON_DEMAND) && wants_implicit())
+		return MADE(try_register_implicit(end, access));
 	return MADE(ibv_reg_mr(end->pd, end->buf, BUFFER, access));
+}
+
+struct ibv_dm *try_alloc_dm(struct end *end, size_t length)
+{
+	return ibv_alloc_dm(end->context, &(struct ibv_alloc_dm_attr){ .length = length });
 }
 
 void use_buffer(struct end *end, void *memory, unsigned int access)

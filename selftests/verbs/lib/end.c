@@ -40,7 +40,7 @@ static void open_end(struct end *end, const struct port *port, struct end *peer)
 	end->rcq = create_cq(end, CQ_ENTRIES);
 
 	end->shadow = map(BUFFER, MAP_PRIVATE);
-	use_buffer(end, map(BUFFER, MAP_PRIVATE), FULL_ACCESS);
+	use_buffer(end, map(BUFFER, MAP_PRIVATE), FULL_ACCESS | (wants_implicit() ? ON_DEMAND : 0));
 	scramble(end);
 }
 
@@ -90,5 +90,8 @@ void create_srq(struct end *end, uint32_t depth)
 {
 	struct ibv_srq_init_attr init = { .attr = { .max_wr = depth, .max_sge = 2 } };
 
-	end->srq = MADE(ibv_create_srq(end->pd, &init));
+	if (reliable_type == IBV_QPT_RC)
+		end->srq = MADE(ibv_create_srq(end->pd, &init));
+	else
+		end->srq = MADE(try_create_xrc_srq(end, depth, init.attr.max_sge));
 }

@@ -13,7 +13,7 @@ struct ibv_wc expect_wc(struct end *end, struct ibv_cq *cq, uint64_t id, enum ib
 		fail("request %lu on %s ended in '%s', not '%s'", wc.wr_id, end->port->device->name,
 		     ibv_wc_status_str(wc.status), ibv_wc_status_str(status));
 	CHECK_EQ(wc.wr_id, id);
-	CHECK_EQ(wc.qp_num, end->qp->qp_num);
+	CHECK_EQ(wc.qp_num, (cq == end->scq ? end->qp : responder(end))->qp_num);
 	return wc;
 }
 
@@ -75,7 +75,7 @@ bool async_event(struct end *end, enum ibv_event_type type, const void *object, 
 void (expect_access_error)(struct end *end)
 {
 	expect_send_status(end, 0, IBV_WC_REM_ACCESS_ERR);
-	expect_event(end->peer, IBV_EVENT_QP_ACCESS_ERR, end->peer->qp);
+	expect_event(end->peer, IBV_EVENT_QP_ACCESS_ERR, responder(end->peer));
 	expect_state(end, IBV_QPS_ERR);
-	expect_state(end->peer, IBV_QPS_ERR);
+	expect_failed_responder(end->peer);
 }

@@ -66,6 +66,10 @@ struct end {
 	struct ibv_srq *srq;
 	struct ibv_qp *qp;
 	struct qp_options options;
+	/* With XRC, @qp only sends. The peer sends to @target, and names @xrc_srq. */
+	struct ibv_xrcd *xrcd;
+	struct ibv_qp *target;
+	struct ibv_srq *xrc_srq;
 	struct ibv_ah *ah;
 	struct ibv_mr *mr;
 	/*
@@ -93,6 +97,19 @@ extern uint32_t direct_qp_flags;
 struct ibv_qp *make_qp(struct end *end, struct ibv_qp_init_attr_ex *init);
 struct ibv_cq *make_cq(struct end *end, int entries);
 
+/* xrc.c */
+/* RC, unless TRANSPORT=xrc is in the environment. */
+extern enum ibv_qp_type reliable_type;
+/* @fd is that of the file by which it is shared, or -1. */
+struct ibv_xrcd *try_open_xrcd(struct end *end, int fd, int flags);
+/* These two are in @end's XRC domain, which is opened if there is none. */
+struct ibv_srq *try_create_xrc_srq(struct end *end, uint32_t depth, uint32_t sges);
+struct ibv_qp *try_create_target(struct end *end);
+/* The QP that the peer's requests reach. */
+#define responder(end) ((end)->target ?: (end)->qp)
+/* The number of @end's XRC SRQ, or zero. */
+uint32_t srq_number(const struct end *end);
+
 /* sysfs.c: @name is a path within the folder of @end's device. */
 const char *read_attribute(const struct end *end, const char *name);
 /* Returns zero or an errno. */
@@ -105,7 +122,13 @@ bool runs_without_system_calls(void (*function)(void *), void *argument);
 /* buffer.c */
 void *map(size_t length, int flags);
 void randomise(void *memory, size_t length);
+struct ibv_mr *try_register_implicit(struct end *end, unsigned int access);
+/* With MEMORY=implicit in the environment, an on-demand region is implicit, and so is the first buffer's. */
+bool wants_implicit(void);
 struct ibv_mr *register_buffer(struct end *end, unsigned int access);
+struct ibv_dm *try_alloc_dm(struct end *end, size_t length);
+#define DM_ACCESS (FULL_ACCESS | IBV_ACCESS_ZERO_BASED)
+#define register_dm(end, dm, at, length) MADE(ibv_reg_dm_mr((end)->pd, dm, at, length, DM_ACCESS))
 /* Replaces the buffer with BUFFER bytes at @memory, left as they are. */
 void use_buffer(struct end *end, void *memory, unsigned int access);
 void scramble(struct end *end);
@@ -121,7 +144,7 @@ void expect_bytes(struct end *end, size_t at, const void *bytes, size_t length);
 
 /* qp.c */
 #define QP_OPTIONS(...) (&(struct qp_options){					\
-	.type = IBV_QPT_RC, .depth = 16, .sges = 4, .max_inline = 64, .psn = 0x123456, \
+	.type = reliable_type, .depth = 16, .sges = 4, .max_inline = 64, .psn = 0x123456, \
 	.access = REMOTE_ACCESS, .timeout = 18, .retry_cnt = 7, .rnr_retry = 7,	\
 	.min_rnr_timer = 14, .rd_atomic = 4, __VA_ARGS__ })
 struct ibv_qp *try_create_qp(struct end *end, const struct qp_options *options);
@@ -137,6 +160,7 @@ void connect_with(struct end *a, struct end *b, const struct qp_options *options
 #define connect_ends(a, b, ...) TRACED(connect_with(a, b, QP_OPTIONS(__VA_ARGS__)))
 struct ibv_qp_attr query_qp(struct end *end);
 #define expect_state(end, state) WAIT_UNTIL(query_qp(end).qp_state == (state))
+#define expect_failed_responder(at) expect_state(&(struct end){ .qp = responder(at) }, IBV_QPS_ERR)
 int path_mtu(struct end *end);
 
 /* work.c */
@@ -154,6 +178,7 @@ struct work {
 	uint64_t compare_add, swap;
 	struct ibv_ah *ah;
 	uint32_t qpn, qkey;
+	uint32_t srqn; /* zero for that of the peer's XRC SRQ */
 };
 
 #define WORK(end, ...) (&(struct work){						\

@@ -48,6 +48,18 @@ long nanoseconds(clockid_t clock)
 	return time.tv_sec * 1000000000L + time.tv_nsec;
 }
 
+bool start_child(void)
+{
+	pid_t child = fork();
+	int status;
+
+	if (!child)
+		return true;
+	if (child < 0 || waitpid(child, &status, 0) != child || status)
+		fail("a child process failed");
+	return false;
+}
+
 long now(void)
 {
 	return nanoseconds(CLOCK_MONOTONIC) / 1000;

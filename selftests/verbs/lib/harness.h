@@ -97,6 +97,10 @@ void record_line(const char *file, int line);
 })
 #define REFUSED(call, error) do { CHECK(!(call)); CHECK_EQ(errno, error); } while (0)
 
+/* Runs the block that follows in a child process, and waits for that to pass. */
+#define in_child for (bool is_child_ = start_child(); is_child_; _exit(EXIT_SUCCESS))
+bool start_child(void);
+
 long now(void);
 long nanoseconds(clockid_t clock);
 /* The number that the suite has put in the environment variable @name. */

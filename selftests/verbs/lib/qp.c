@@ -25,6 +25,13 @@ struct ibv_qp *try_create_qp(struct end *end, const struct qp_options *options)
 	if (options->send_ops)
 		init.comp_mask |= IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
 	end->options = *options;
+	end->target = NULL;
+	end->xrc_srq = NULL;
+	if (options->type == IBV_QPT_XRC_SEND) {
+		end->xrc_srq = end->srq ?: try_create_xrc_srq(end, options->depth, options->sges);
+		if (!end->xrc_srq || !try_create_target(end))
+			return NULL;
+	}
 	end->qp = make_qp(end, &init);
 	return end->qp;
 }
@@ -40,7 +47,7 @@ struct ibv_ah_attr address_of(const struct end *from, union ibv_gid gid)
 
 static int required_attributes(enum ibv_qp_type type, enum ibv_qp_state state)
 {
-	bool datagram = type == IBV_QPT_UD, reliable = type == IBV_QPT_RC;
+	bool datagram = type == IBV_QPT_UD, responds = type == IBV_QPT_RC || type == IBV_QPT_XRC_RECV;
 
 	switch (state) {
 	case IBV_QPS_INIT:
@@ -50,9 +57,11 @@ static int required_attributes(enum ibv_qp_type type, enum ibv_qp_state state)
 		if (datagram)
 			return 0;
 		return IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-		       (reliable ? IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER : 0);
+		       (responds ? IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER : 0);
 	case IBV_QPS_RTS:
-		if (!reliable)
+		if (type == IBV_QPT_XRC_RECV)
+			return IBV_QP_SQ_PSN | IBV_QP_TIMEOUT;
+		if (datagram || type == IBV_QPT_UC)
 			return IBV_QP_SQ_PSN;
 		return IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
 		       IBV_QP_MAX_QP_RD_ATOMIC;
@@ -67,6 +76,7 @@ int transition(const struct end *end, enum ibv_qp_state state, struct ibv_qp_att
 {
 	const struct qp_options *options = &end->options;
 	const struct end *peer = end->peer;
+	const struct ibv_qp *partner = options->type == IBV_QPT_XRC_RECV ? peer->qp : responder(peer);
 
 	*attr = (struct ibv_qp_attr){
 		.qp_state = state,
@@ -75,7 +85,7 @@ int transition(const struct end *end, enum ibv_qp_state state, struct ibv_qp_att
 		.qp_access_flags = options->access,
 		.ah_attr = address_of(end, peer->gid),
 		.path_mtu = options->mtu ?: end->link.active_mtu,
-		.dest_qp_num = peer->qp ? peer->qp->qp_num : 0,
+		.dest_qp_num = partner ? partner->qp_num : 0,
 		.rq_psn = peer->options.psn,
 		.sq_psn = options->psn,
 		.max_dest_rd_atomic = options->rd_atomic,
@@ -98,6 +108,15 @@ void (move_to)(struct end *end, enum ibv_qp_state state)
 	int mask = transition(end, state, &attr);
 
 	MUST(ibv_modify_qp(end->qp, &attr, mask));
+	/* It has no send queue to drain. */
+	if (end->target && state != IBV_QPS_SQD) {
+		struct end target = *end;
+
+		target.qp = end->target;
+		target.target = NULL;
+		target.options.type = IBV_QPT_XRC_RECV;
+		move_to(&target, state);
+	}
 }
 
 void bring_up(struct end *end)

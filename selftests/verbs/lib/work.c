@@ -30,6 +30,7 @@ int try_post(struct end *end, const struct work *work)
 		.sg_list = work->sges ?: &only,
 		.num_sge = work->sges ? work->num_sge : only.length > 0,
 		.imm_data = htonl(work->immediate),
+		.qp_type.xrc.remote_srqn = work->srqn ?: srq_number(end->peer),
 	};
 
 	if (work->invalidate)
@@ -60,8 +61,8 @@ int try_post_recv(struct end *end, const struct work *work)
 		.num_sge = work->sges ? work->num_sge : only.length > 0,
 	};
 
-	if (end->srq)
-		return ibv_post_srq_recv(end->srq, &wr, &bad);
+	if (end->xrc_srq || end->srq)
+		return ibv_post_srq_recv(end->xrc_srq ?: end->srq, &wr, &bad);
 	return ibv_post_recv(end->qp, &wr, &bad);
 }
 

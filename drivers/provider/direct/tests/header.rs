@@ -64,7 +64,7 @@ fn values<const N: usize>(values: [(&str, usize); N]) -> Facts {
 fn send_entries_are_the_kernels() {
     let arguments = offset_of!(SendHead, arguments);
     let facts = [
-        fields!("roxidedv_send_entry", SendHead, 0; "wr_id" id, "opcode" opcode,
+        fields!("roxidedv_send_entry", SendHead, 0; "wr_id" id, "remote_srqn" srq_number, "opcode" opcode,
             "send_flags" flags, "imm_data" extra, "invalidate_rkey" extra),
         fields!("roxidedv_send_entry", RdmaArguments, arguments;
             "rdma.remote_addr" address, "rdma.rkey" key),

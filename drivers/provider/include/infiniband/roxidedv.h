@@ -99,7 +99,10 @@ int roxidedv_get_cq_ring(struct ibv_cq *cq, struct roxidedv_ring *ring, size_t s
 
 struct roxidedv_send_entry {
 	uint64_t wr_id;
-	uint32_t reserved0;
+	union {
+		uint32_t remote_srqn;	/* On an XRC send QP. */
+		uint32_t reserved0;
+	};
 	uint32_t opcode;	/* enum ibv_wr_opcode */
 	uint32_t send_flags;	/* enum ibv_send_flags */
 	union {

@@ -10,7 +10,8 @@ use crate::qp::pair::Engine;
 use crate::qp::test_state::Testing;
 use crate::scope::Mode;
 use kernel::prelude::*;
-use roce::wire::{Header, Kind, Reth, Transport};
+use roce::wire::{Header, Kind, Packet, Reth, Transport};
+use roce::Queues;
 use rules::{Action, Subject};
 
 /// The most packets that one QP keeps delayed. The device's [`super::super::backlog::BacklogQuota`]
@@ -136,7 +137,8 @@ impl QpHost<'_, '_> {
 
     /// Looks at the range that a request names, just before the transport first gets it.
     #[cold]
-    pub(in crate::qp) fn inspect(&mut self, engine: &Engine, header: &Header) {
+    pub(in crate::qp) fn inspect(&mut self, engine: &Engine, packet: &Packet<'_>) {
+        let header = &packet.header;
         let is_reliable = header.transport == Transport::Rc;
         if !header.position.starts() || (is_reliable && header.psn != engine.receive_psn()) {
             return;
@@ -149,6 +151,9 @@ impl QpHost<'_, '_> {
             },
             _ => return,
         };
+        if let Some(number) = packet.srq_number() {
+            self.select_srq(number);
+        }
         self.with_testing(|host, testing| {
             if testing.is_strict() && host.access().is_unmapped(range) {
                 host.report_unmapped(fmt!("a request of the peer's"), range);

@@ -126,7 +126,12 @@ impl QpHost<'_, '_> {
                 return;
             };
             let is_checked = testing.is_strict() && !self.qp.owner.is_kernel();
-            if !testing.admitted.make_room(MAX_ADMITTED)
+            // The device itself may yet change the buffer, with a response.
+            let is_summed = is_checked && !testing.awaits_response();
+            let sum = is_summed.then(|| self.sum(index, &wqe)).flatten();
+            let is_absent = is_summed && sum.is_none() && self.resources.paging.wanted.is_some();
+            if (is_absent && !last_chance)
+                || !testing.admitted.make_room(MAX_ADMITTED)
                 || (is_checked && !self.check_slot(&mut testing.slots, index, &wqe, last_chance))
             {
                 testing.retry = Some(self.now.plus(RETRY_NS));
@@ -143,11 +148,7 @@ impl QpHost<'_, '_> {
             if is_checked {
                 self.check_fence(&testing.admitted, index, &wqe);
                 self.check_mapped(index, &wqe);
-                admitted.sink = self.sink(index, &wqe);
-                // The device itself may yet change the buffer, with a response.
-                if !testing.awaits_response() {
-                    admitted.sum = self.sum(index, &wqe);
-                }
+                (admitted.sink, admitted.sum) = (self.sink(index, &wqe), sum);
             }
             if let Some(seed) = testing.seed {
                 self.check_attributes(engine, index, &wqe);

@@ -38,12 +38,17 @@ impl Slots {
 }
 
 impl QpHost<'_, '_> {
+    /// How many completions the send queue's CQ has had, and how many of those have been polled.
+    fn send_totals(&self) -> (u64, u64) {
+        self.qp.send_cq.as_ref().map_or((0, 0), |cq| cq.totals())
+    }
+
     /// Takes note that the oldest request is finishing, and says whether the process may have its slot.
     pub(super) fn retire_slot(&mut self, slots: &mut Slots, has_completion: bool) -> bool {
         slots.unfreed = slots.unfreed.saturating_add(1);
         slots.unsignalled = slots.unsignalled.saturating_add(1);
         if has_completion {
-            let (before, polled) = self.qp.send_cq.totals();
+            let (before, polled) = self.send_totals();
             let count = core::mem::take(&mut slots.unsignalled);
             slots.free(polled);
             slots.completions.make_room(MAX_FOLLOWED);
@@ -65,7 +70,7 @@ impl QpHost<'_, '_> {
     ) -> bool {
         let size = self.qp.caps.max_send_wr;
         if slots.unfreed.saturating_add(index) >= size {
-            slots.free(self.qp.send_cq.totals().1);
+            slots.free(self.send_totals().1);
         }
         let in_use = slots.unfreed.saturating_add(index);
         if in_use < size {
