@@ -20,6 +20,7 @@ mod failure;
 mod framer;
 mod helper;
 mod host;
+mod in_place;
 mod kept;
 mod log;
 mod logging;

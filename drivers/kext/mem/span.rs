@@ -132,6 +132,27 @@ impl<'a> Sink<'a> {
         data.get(to.len..).unwrap_or_default()
     }
 
+    /// Does as [`Self::fill`] does, and continues `crc` over the bytes of `data` that it takes.
+    #[inline]
+    pub fn fill_with_crc(mut self, data: &[u8], mut crc: u32) -> (&[u8], u32) {
+        let (mut front, rest) = data.split_at_checked(self.len).unwrap_or((data, &[]));
+        let whole = front.len() & !(BLOCK - 1);
+        // SAFETY: `front` and the span both have that many bytes, which are two blocks or more.
+        let fused =
+            (whole > BLOCK).then(|| unsafe { copy_blocks(crc, self.start, front.as_ptr(), whole) });
+        if let Some(Some(so_far)) = fused {
+            (crc, front) = (
+                so_far,
+                front.get(self.take(whole).len..).unwrap_or_default(),
+            );
+        }
+        if !front.is_empty() {
+            self.fill(front);
+            crc = crc32(crc, front);
+        }
+        (rest, crc)
+    }
+
     /// Copies in as much of `source` as fits.
     #[inline]
     pub fn copy_from<const WRITE: bool>(self, source: &Span<'_, WRITE>) {

@@ -7,8 +7,8 @@ use super::loss::{self, fail};
 use super::send_state::SendState;
 use crate::host::{Diagnosis, Fault, Host, Role, Stat, Trigger};
 use crate::recovery::{is_long_wait, RNR_RETRY_FOR_EVER};
-use crate::units::Psn;
-use crate::wire::{Data, Kind, Packet, Syndrome};
+use crate::units::{Mtu, Psn};
+use crate::wire::{Data, Kind, Packet, Position, Syndrome};
 use crate::wqe::{CompletesOn, Operation, Status, WqeState};
 
 /// Handles an ACK, a NAK or a reply.
@@ -139,6 +139,26 @@ fn advance_oldest<H: Host>(
         context.host.complete_request(Status::Success);
         send.failure = (send.failure).and_then(|(index, why)| Some((index.checked_sub(1)?, why)));
     }
+}
+
+/// Where the data of `packet` belongs, if it is the next of a READ that has had some, and not the last.
+#[inline]
+pub(super) fn inner_offset(
+    send: &SendState,
+    host: &mut impl Host,
+    mtu: Mtu,
+    packet: &Packet<'_>,
+) -> Option<u32> {
+    let (header, table) = (&packet.header, &send.table);
+    let is_next = (header.kind, header.position, header.psn)
+        == (Kind::ReadResponse, Position::Middle, table.unacked())
+        && packet.length() == mtu.bytes_in(packet.psns())
+        && table.is_oldest_partly_acked();
+    is_next.then_some(())?;
+    let (oldest, request) = (table.oldest(host, mtu)?, host.request(0)?);
+    let offset = mtu.bytes_in(header.psn.since(oldest.first_psn));
+    let is_inside = request.length.saturating_sub(offset) > packet.length();
+    (matches!(request.operation, Operation::Read { .. }) && is_inside).then_some(offset)
 }
 
 /// Takes the next packet of the reply to the oldest request.

@@ -298,6 +298,18 @@ impl<R: DerefMut<Target = [Reply]> + Default> Qp<R> {
         }
     }
 
+    /// The offset in the oldest request's buffer for the data of `packet`, if that is the next MIDDLE
+    /// response to a READ. A host may store it there before it knows the ICRC to be right: the READ
+    /// cannot succeed, nor its last byte change, until those bytes have come in a packet that is.
+    #[inline]
+    pub fn response_offset(&self, host: &mut impl Host, packet: &Packet<'_>) -> Option<u32> {
+        let is_own = packet.header.transport == self.shared.transport
+            && self.shared.suits_xrc(packet)
+            && !packet.header.foreign_pkey;
+        (is_own && matches!(self.state, State::ReadyToSend | State::SendDrain)).then_some(())?;
+        completer::inner_offset(&self.send, host, self.shared.attributes.mtu, packet)
+    }
+
     /// Whether the QP need not be run for a MIDDLE packet that was [next](Self::is_next), and that it
     /// has just received. The rest of the message is on its way.
     #[inline]

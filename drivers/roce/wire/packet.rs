@@ -147,6 +147,12 @@ impl<'a> Packet<'a> {
         })
     }
 
+    /// Whether a UDP payload starts with the opcode of a MIDDLE response to a READ.
+    #[inline]
+    pub fn is_middle_response(bytes: &[u8]) -> bool {
+        bytes.first().is_some_and(|opcode| opcode & 0x1f == 0x0e)
+    }
+
     /// Whether its opcode is one of XRC's. Its header gives the transport as RC.
     #[inline]
     pub fn is_xrc(&self) -> bool {

@@ -35,6 +35,8 @@ pub(super) struct QpHost<'a, 'r> {
     pub(super) moment: Moment,
     /// What the rules want for that packet.
     pub(super) verdict: Verdict,
+    /// Whether its data is in place already.
+    pub(super) is_stored: bool,
     /// Whether the batch that is being filled may have more than one packet.
     pub(super) is_segmented: bool,
     /// Whether that batch is for a QP of this device.
@@ -67,6 +69,7 @@ impl<'a, 'r> QpHost<'a, 'r> {
             origin: (None, false),
             moment: Moment::default(),
             verdict: Verdict::default(),
+            is_stored: false,
             is_segmented: false,
             is_loopback: false,
             has_bad_ah: false,

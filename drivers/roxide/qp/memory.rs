@@ -219,6 +219,9 @@ impl Memory for QpHost<'_, '_> {
     }
 
     fn write_response(&mut self, offset: u32, data: Data<'_>) -> Result<(), Fault> {
+        if self.is_stored {
+            return Ok(());
+        }
         self.scatter(data, |this, to| {
             let (mut access, sends, _) = this.parts();
             access.local(

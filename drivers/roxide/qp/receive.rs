@@ -60,6 +60,33 @@ impl Arrival {
         Some(verdict)
     }
 
+    #[inline(always)]
+    fn count(&self, host: &QpHost<'_, '_>, packets: u32) {
+        let port = host.qp.port();
+        if self.origin != Origin::Delayed {
+            port.count(Counter::ReceivedPackets, packets.into());
+            port.count(Counter::ReceivedBytes, self.buffer.payload().len() as u64);
+            if self.buffer.is_congested() {
+                port.count(Counter::EcnMarked, packets.into());
+            }
+        }
+    }
+
+    /// Handles it in one pass over its payload, and says whether that could be done.
+    fn deliver_in_place(&self, engine: &mut Engine, host: &mut QpHost<'_, '_>) -> bool {
+        let is_new = self.origin == Origin::Network && self.handled == 0;
+        let Some(packet) = is_new
+            .then(|| host.store_responses(engine, &self.buffer))
+            .flatten()
+        else {
+            return false;
+        };
+        host.is_stored = true;
+        let outcome = engine.receive(host, host.now, &packet, || [0; GRH_LEN]);
+        host.is_stored = false;
+        outcome.map(|()| self.count(host, packet.psns())).is_ok()
+    }
+
     /// Handles its packets, and returns whether they were all from the middle of a message. If one
     /// stalls, deliver it again later.
     pub(super) fn deliver(
@@ -67,7 +94,7 @@ impl Arrival {
         engine: &mut Engine,
         host: &mut QpHost<'_, '_>,
     ) -> Result<bool, Stalled> {
-        let (qp, port, buffer) = (host.qp, host.qp.port(), &self.buffer);
+        let (qp, buffer) = (host.qp, &self.buffer);
         let (is_from_peer, expected) = match qp.transport {
             Transport::Ud if buffer.destination().is_multicast() => (true, roce::Qpn::MULTICAST),
             Transport::Ud => (true, qp.number),
@@ -82,12 +109,20 @@ impl Arrival {
             is_shared: false,
         };
 
-        let (payload, segment, all_intact) = (buffer.payload(), buffer.segment(), self.intact());
+        let (payload, segment) = (buffer.payload(), buffer.segment());
         if let Some(event) = trace::packet_in().filter(|_| self.verdict.is_none()) {
             qp.trace_in(event, payload, segment);
         }
         let (is_tested, is_congested) = (host.resources.testing.is_some(), buffer.is_congested());
-        let (mut next, mut middles) = (self.handled, 0);
+        if Packet::is_middle_response(payload)
+            && is_from_peer
+            && !is_tested
+            && !is_congested
+            && self.deliver_in_place(engine, host)
+        {
+            return Ok(true);
+        }
+        let (mut next, mut middles, all_intact) = (self.handled, 0, self.intact());
         while let Some(rest @ [_, ..]) = payload.get(segment.wrapping_mul(next as usize)..) {
             let (index, bytes) = (next, rest.get(..segment).unwrap_or(rest));
             let intact = all_intact.checked_shr(index).unwrap_or(0);
@@ -133,13 +168,7 @@ impl Arrival {
             }
         }
         host.verdict = Verdict::default();
-        if self.origin != Origin::Delayed {
-            port.count(Counter::ReceivedPackets, next.into());
-            port.count(Counter::ReceivedBytes, payload.len() as u64);
-            if is_congested {
-                port.count(Counter::EcnMarked, next.into());
-            }
-        }
+        self.count(host, next);
         Ok(middles == next)
     }
 }

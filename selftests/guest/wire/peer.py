@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """How a live QP answers a peer that is unusual, unlucky or wrong."""
 
+import random
 import struct
 import sys
 from collections.abc import Callable
@@ -16,7 +17,8 @@ from script import SEND_ONLY, UD_SEND_ONLY, Script
 
 SEND_FIRST, SEND_MIDDLE, SEND_LAST = 0x00, 0x01, 0x02
 WRITE_ONLY, READ_RESPONSE_ONLY = 0x0A, 0x10
-READ_RESPONSE_FIRST, READ_RESPONSE_LAST, CNP = 0x0D, 0x0F, 0x81
+READ_RESPONSE_FIRST, READ_RESPONSE_MIDDLE, READ_RESPONSE_LAST = 0x0D, 0x0E, 0x0F
+CNP = 0x81
 ATOMIC_ACKNOWLEDGE, FETCH_ADD = 0x12, 0x14
 ACK, NAK_SEQUENCE, NAK_INVALID_REQUEST, NAK_REMOTE_ACCESS = 0x1F, 0x60, 0x61, 0x62
 
@@ -77,6 +79,30 @@ def test_bad_icrc_is_dropped_and_counted(bed: Bed) -> None:
         ]
 
     expect_drops(bed, "icrc_errors", make)
+
+
+def test_damaged_read_response_is_counted_and_replaced(bed: Bed) -> None:
+    script, data = Script(bed), random.randbytes(4 * MTU)
+    aeth = bytes([ACK, 0, 0, 1])
+
+    def response(nth: int, opcode: int, header: bytes = b"") -> bytes:
+        body = header + data[nth * MTU :][:MTU]
+        return script.frame(script.packet(opcode, body, psn=PSN + nth, ackreq=0))
+
+    script.live.post(enums.IBV_WR_RDMA_READ, len(data), script.live.mr)
+    script.expect(READ_REQUEST, PSN)
+    script.inject(response(0, READ_RESPONSE_FIRST, aeth))
+    good = response(1, READ_RESPONSE_MIDDLE)
+    # In the ICRC itself, each end of the payload, and the UDP source port.
+    with bed.far.counting("icrc_errors", 4):
+        for at in (-1, -5, -4 - MTU, 35):
+            script.inject(good[:at] + bytes([good[at] ^ 1]) + good[at:][1:])
+    equal(script.live.completions(), [])
+    script.inject(good)
+    script.inject(response(2, READ_RESPONSE_MIDDLE))
+    script.inject(response(3, READ_RESPONSE_LAST, aeth))
+    script.live.completion()
+    equal(script.live.read(len(data)), data)
 
 
 def test_udps_checksum_and_length_are_heeded(bed: Bed) -> None:

@@ -144,6 +144,13 @@ impl Endpoint {
             packet.extend(&buffer, segment, self.max_merged);
             assert!(packet.psns() <= self.max_merged);
         }
+        // A driver may store what proves to be damaged, and the model must not be able to tell.
+        if let Some(offset) = self.qp.response_offset(&mut self.host, &packet) {
+            assert_eq!(offset as usize, self.host.answered);
+            let length = packet.payload.len() * packet.psns() as usize;
+            let (_last, rest) = self.host.requests[0].buffer.split_last_mut().unwrap();
+            rest[offset as usize..][..length].fill(0xbd);
+        }
         let outcome = bounded(&mut self.host, 0, |host| {
             self.qp.receive(host, now, &packet, || Self::GRH)
         });
