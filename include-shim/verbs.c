@@ -19,10 +19,7 @@ void rdma_restrack_parent_name(struct rdma_restrack_entry *dst,
 			       const struct rdma_restrack_entry *parent);
 void rdma_restrack_add(struct rdma_restrack_entry *res);
 
-struct device *shim_ib_device_dev(struct ib_device *device)
-{
-	return &device->dev;
-}
+struct device *shim_ib_device_dev(struct ib_device *device) { return &device->dev; }
 
 struct ib_device *shim_rdma_device_to_ibdev(struct device *dev)
 {

@@ -7,10 +7,12 @@ mod copy;
 mod copy_crc;
 mod deferred_vfree;
 
+mod memcg;
 mod shared;
 mod span;
 
 pub use copy::duplicate;
 pub use copy_crc::WORTH_FUSING;
+pub use memcg::charge_to;
 pub use shared::SharedMemory;
 pub use span::{Sink, Source, Span};

@@ -10,6 +10,7 @@ use crate::handle::Handle;
 use crate::object::Context;
 use crate::sys::*;
 use core::ffi::{c_int, CStr};
+use core::mem::offset_of;
 use core::ptr::{null, null_mut};
 use roxidedv::control::Control;
 
@@ -101,6 +102,30 @@ pub(crate) fn query_clock(context: Context<'_>) -> Result<ClockResponse> {
     Ok(unsafe { query(context, null(), &mut attr, size) }?.driver)
 }
 
+/// Adds XRC and device memory. The kernel's answer leaves them out, since it goes to other providers too.
+///
+/// # Safety
+///
+/// `attr` must have `size` initialised and writable bytes, which include `orig_attr`.
+unsafe fn add_features(context: Context<'_>, attr: *mut ibv_device_attr_ex, size: usize) -> Result {
+    let found = match control(context, Control::query_context) {
+        // The module is of a release that has neither.
+        Err(error::EOPNOTSUPP) => return Ok(()),
+        found => found?,
+    };
+    // SAFETY: The caller's bytes include `orig_attr`.
+    unsafe { (*attr).orig_attr.device_cap_flags |= found.device_flags };
+    if size >= offset_of!(ibv_device_attr_ex, max_dm_size) + size_of::<u64>() {
+        // SAFETY: They include this field too.
+        unsafe { (*attr).max_dm_size = found.max_dm_size.into() };
+    }
+    if size >= offset_of!(ibv_device_attr_ex, xrc_odp_caps) + size_of::<u32>() {
+        // SAFETY: They include this field too.
+        unsafe { (*attr).xrc_odp_caps = found.xrc_odp_caps };
+    }
+    Ok(())
+}
+
 /// `ibv_query_device` and `ibv_query_device_ex`.
 pub(crate) unsafe extern "C" fn query_device(
     context: *mut ibv_context,
@@ -118,17 +143,12 @@ pub(crate) unsafe extern "C" fn query_device(
             .fw_ver;
         let [major, minor, patch] = [32, 16, 0].map(|shift| c_int::from((version >> shift) as u16));
         // SAFETY: The query has initialised `orig_attr`, and fails if there is no room for it.
-        let plain = unsafe { &mut (*attr).orig_attr };
-        if size == size_of_val(plain) {
-            // ib_core answers this query alike for every provider. An older module has nothing to add.
-            plain.device_cap_flags |=
-                control(context, Control::query_context).map_or(0, |it| it.device_flags);
-        }
-        let text = &mut plain.fw_ver;
+        let text = unsafe { &mut (*attr).orig_attr.fw_ver };
         let (room, text, format) = (text.len() as _, text.as_mut_ptr(), c"%d.%d.%d".as_ptr());
         // SAFETY: `text` has `room` bytes, and the format takes three integers.
         unsafe { snprintf(text, room, format, major, minor, patch) };
-        Ok(())
+        // SAFETY: The query has initialised that many bytes of the program's `attr`.
+        unsafe { add_features(context, attr, size) }
     })
 }
 

@@ -135,11 +135,13 @@ layouts! {
         abandoned: [u32; 5],
     }
 
-    /// The text of [`command::QUERY_CONTEXT`]. `version` is that of the extension, or zero.
-    /// `device_flags` are those of the context's that only an extended device query reports.
+    /// The text of [`command::QUERY_CONTEXT`]. `version` is that of the extension, or zero. The
+    /// rest is for a provider to add to a device query, since one that does not ask cannot use it.
     struct ContextInfo {
         version: u32,
         device_flags: u32,
+        xrc_odp_caps: u32,
+        max_dm_size: u32,
     }
 
     /// The text of [`command::QUERY_DM`].

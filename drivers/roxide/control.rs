@@ -6,6 +6,7 @@
 use crate::abi::{command, ContextInfo, ControlRequest, ControlResponse, EXTENSION_VERSIONS};
 use crate::context::User;
 use crate::injector::Injector;
+use crate::limits::{MAX_DM_SIZE, ODP_XRC};
 use crate::qp::QpTable;
 use crate::scope::{Journal, Mode};
 use crate::supervisor::Supervisors;
@@ -62,6 +63,8 @@ pub(crate) fn serve(
             let info = owner.is_extended.then_some(ContextInfo {
                 version: *EXTENSION_VERSIONS.end(),
                 device_flags: DeviceFlags::XRC.0 as u32,
+                xrc_odp_caps: ODP_XRC.0,
+                max_dm_size: MAX_DM_SIZE,
             });
             text.extend_from_slice(info.unwrap_or_default().as_bytes(), GFP_KERNEL)?;
         }

@@ -291,16 +291,10 @@ impl Driver for Device {
         if owner.is_extended && user.data.has_room::<u8>() {
             user.data.respond(&self.clock.read()?)?;
         }
-        // The stock provider can use none of these.
+        // The stock provider can use neither.
         Ok(Offer {
             ticks: owner.is_extended.then_some(clock::TICKS),
             has_moderation: owner.is_extended,
-            has_xrc: owner.is_extended,
-            max_dm_size: if owner.is_extended {
-                limits::MAX_DM_SIZE
-            } else {
-                0
-            },
         })
     }
 

@@ -36,6 +36,8 @@ const ODP_RC: OdpFlags = ODP_UC
     .union(OdpFlags::ATOMIC)
     .union(OdpFlags::FLUSH)
     .union(OdpFlags::ATOMIC_WRITE);
+/// An XRC QP has no receive queue.
+pub(crate) const ODP_XRC: OdpFlags = OdpFlags(ODP_RC.0 & !OdpFlags::RECV.0);
 
 pub(crate) const CAPABILITIES: Capabilities = Capabilities {
     flags: DeviceFlags::BAD_PKEY_CNTR
@@ -52,8 +54,6 @@ pub(crate) const CAPABILITIES: Capabilities = Capabilities {
     odp_rc: ODP_RC,
     odp_uc: ODP_UC,
     odp_ud: ODP_UD,
-    // An XRC QP has no receive queue.
-    odp_xrc: OdpFlags(ODP_RC.0 & !OdpFlags::RECV.0),
     has_implicit_odp: true,
     has_atomics: true,
     // The specification's value for a maker with no IEEE identifier.

@@ -46,6 +46,7 @@ check "side by side: stock as client, roxide's as server" side_by_side stock rox
 check "side by side: roxide's as client, stock as server" side_by_side roxide stock
 check "the Rust example posts and polls by the direct verbs" rust_example_runs
 verbs "two devices" 4 a b 'provider.*' 'udata.*'
+with_provider stock verbs "stock provider" 4 a b 'provider.only_ours*'
 direct verbs "two devices" 4 a b 'library.*' '!*_of_rxe_*'
 run_deferred
 

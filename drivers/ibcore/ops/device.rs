@@ -4,7 +4,6 @@
 
 use super::context::{note_if_forced, user};
 use super::slot::{driver, errno, DeviceSlot, PdSlot};
-use crate::types::DeviceFlags;
 use crate::verbs::{Driver, ObjectKind};
 use kernel::prelude::*;
 use kext::bindings::{self, ib_device, ib_device_attr, ib_device_ops, ib_pd, ib_udata};
@@ -99,11 +98,6 @@ unsafe extern "C" fn query_device<D: Driver>(
         if !offer.has_moderation {
             attr.cq_caps = Default::default();
         }
-        if offer.has_xrc {
-            attr.device_cap_flags |= DeviceFlags::XRC.0;
-            attr.odp_caps.per_transport_caps.xrc_odp_caps = D::CAPABILITIES.odp_xrc.0;
-        }
-        attr.max_dm_size = offer.max_dm_size.into();
         Ok(())
     })
 }

@@ -18,7 +18,7 @@ use kernel::sync::aref::ARef;
 use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::Arc;
 use kext::bindings::{self, ib_umem_odp};
-use kext::mem::Span;
+use kext::mem::{charge_to, Span};
 use kext::sync::{Bh, OnWork, RunningWork, RwLock, Work};
 
 /// With this many pages, a child takes less memory than one of them.
@@ -127,7 +127,7 @@ pub struct Implicit {
     access: Access,
     children: RunningWork<Children>,
     /// The root points to it, and takes no reference.
-    _mm: ARef<Mm>,
+    mm: ARef<Mm>,
     device: DeviceRef,
 }
 
@@ -154,7 +154,7 @@ impl Implicit {
             root,
             access,
             children,
-            _mm: mm,
+            mm,
             device: device.clone(),
         };
         Ok(Arc::new(this, GFP_KERNEL_ACCOUNT)?)
@@ -181,12 +181,14 @@ impl Implicit {
     pub fn fault_in(&self, address: usize, len: usize, purpose: Prefetch) -> Result {
         let mut error = EFAULT;
         let outcome = SPACE.walk(address, len, |place, within, piece| {
-            self.fault_in_child(place, within, piece, purpose)
-                .map_err(|cause| {
-                    // The last child would end beyond the largest address.
-                    error = if cause == EOVERFLOW { EFAULT } else { cause };
-                    Miss::Absent
-                })
+            charge_to(&self.mm, || {
+                self.fault_in_child(place, within, piece, purpose)
+            })
+            .map_err(|cause| {
+                // The last child would end beyond the largest address.
+                error = if cause == EOVERFLOW { EFAULT } else { cause };
+                Miss::Absent
+            })
         });
         outcome.map_err(|_| error)
     }

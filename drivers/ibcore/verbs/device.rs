@@ -31,7 +31,6 @@ pub struct Capabilities {
     pub odp_rc: OdpFlags,
     pub odp_uc: OdpFlags,
     pub odp_ud: OdpFlags,
-    pub odp_xrc: OdpFlags,
     pub has_implicit_odp: bool,
     pub has_atomics: bool,
     pub vendor_id: u32,
@@ -60,7 +59,6 @@ impl Capabilities {
         odp_rc: OdpFlags::EMPTY,
         odp_uc: OdpFlags::EMPTY,
         odp_ud: OdpFlags::EMPTY,
-        odp_xrc: OdpFlags::EMPTY,
         has_implicit_odp: false,
         has_atomics: false,
         vendor_id: 0,
@@ -140,10 +138,6 @@ pub struct Offer {
     pub ticks: Option<Ticks>,
     /// Whether it can moderate its CQs.
     pub has_moderation: bool,
-    /// Whether it can use XRC.
-    pub has_xrc: bool,
-    /// The bytes of device memory, if it can use that, or else zero.
-    pub max_dm_size: u32,
 }
 
 /// The clock that stamps completions.

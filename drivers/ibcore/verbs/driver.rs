@@ -134,8 +134,6 @@ pub trait Driver: Send + Sync + Sized + 'static {
         Ok(Offer {
             ticks: None,
             has_moderation: Self::HAS_MODIFY_CQ,
-            has_xrc: Self::HAS_ALLOC_XRCD,
-            max_dm_size: 0,
         })
     }
 

@@ -137,9 +137,9 @@ impl<'a> Sink<'a> {
     pub fn fill_with_crc(mut self, data: &[u8], mut crc: u32) -> (&[u8], u32) {
         let (mut front, rest) = data.split_at_checked(self.len).unwrap_or((data, &[]));
         let whole = front.len() & !(BLOCK - 1);
+        let (to, from) = (self.start, front.as_ptr());
         // SAFETY: `front` and the span both have that many bytes, which are two blocks or more.
-        let fused =
-            (whole > BLOCK).then(|| unsafe { copy_blocks(crc, self.start, front.as_ptr(), whole) });
+        let fused = (whole > BLOCK).then(|| unsafe { copy_blocks(crc, to, from, whole) });
         if let Some(Some(so_far)) = fused {
             (crc, front) = (
                 so_far,

@@ -90,8 +90,12 @@ pub struct Totals {
 pub struct ContextAttributes {
     /// The version of the ABI's extension that it has, or zero.
     pub version: u32,
-    /// Those of its `IBV_DEVICE_*` flags that only an extended device query reports.
+    /// The `IBV_DEVICE_*` flags that the kernel's device query leaves out.
     pub device_flags: u32,
+    /// The `IBV_ODP_SUPPORT_*` flags of XRC.
+    pub xrc_odp_caps: u32,
+    /// The bytes of device memory that the device has.
+    pub max_dm_size: u32,
 }
 
 /// Where a piece of device memory is in the context's file.
@@ -238,13 +242,12 @@ impl Control {
 
     /// Describes the context.
     pub fn query_context(&self) -> Result<ContextAttributes> {
-        let ContextInfo {
-            version,
-            device_flags,
-        } = self.ask(command::QUERY_CONTEXT, 0)?;
+        let info: ContextInfo = self.ask(command::QUERY_CONTEXT, 0)?;
         Ok(ContextAttributes {
-            version,
-            device_flags,
+            version: info.version,
+            device_flags: info.device_flags,
+            xrc_odp_caps: info.xrc_odp_caps,
+            max_dm_size: info.max_dm_size,
         })
     }
 

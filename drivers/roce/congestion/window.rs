@@ -37,9 +37,9 @@ pub(crate) struct SendWindow {
     lulls: u8,
     /// Whether the shared window has anything to learn or to give back at the end of a pass.
     is_unsettled: bool,
-    /// Whether it has been refused in this pass, and how often it has been given room.
+    /// Whether it has been refused in this pass, and whether it has been given room.
     is_refused: bool,
-    grants: u8,
+    has_had_grant: bool,
     /// The shared window's round trip, while the QP takes its turn.
     rtt_ns: u32,
     congested_until: Instant,
@@ -90,7 +90,7 @@ impl SendWindow {
         };
         let demand = Demand {
             packets: demand.packets.min(limit),
-            is_repeat: self.grants != 0,
+            is_repeat: self.has_had_grant,
             ..demand
         };
         let free = FREE_PACKETS.saturating_sub(in_flight);
@@ -135,7 +135,7 @@ impl SendWindow {
             host.tally(Tally::WindowCuts, 1);
         }
         (self.is_busy, self.is_unsettled, self.is_refused) = (true, true, answer.is_err());
-        self.grants = self.grants.saturating_add(1);
+        self.has_had_grant = true;
         self.deadline = answer.err().flatten().into();
         answer.unwrap_or(0)
     }
@@ -207,7 +207,7 @@ impl SendWindow {
         if !is_refused {
             self.deadline = Deadline::NEVER;
         }
-        self.grants = 0;
+        self.has_had_grant = false;
         if waiting != 0 || self.member.counted > FREE_PACKETS {
             self.lulls = LULLS;
         }

@@ -269,13 +269,13 @@ impl Place<'_> {
     fn walk<const WRITE: bool>(
         self,
         bh: &Bh,
-        mut visit: impl FnMut(Span<'_, WRITE>),
+        visit: impl FnMut(Span<'_, WRITE>),
     ) -> Result<(), Option<PageRequest>> {
         let (offset, len) = (self.offset as usize, self.len as usize);
         match self.pages {
             Pages::Fixed(pages) => pages.walk(offset, len, visit).map_err(|_| None),
             Pages::OnDemand(memory, region) => {
-                memory.walk(bh, offset, len, &mut visit).map_err(|miss| {
+                memory.walk(bh, offset, len, visit).map_err(|miss| {
                     (miss == Miss::Absent).then_some(PageRequest {
                         region,
                         offset,

@@ -24,14 +24,14 @@ impl Unpinned {
         }
     }
 
-    /// It is kept out of line, and `visit` is not generic, so that the path for pinned memory stays short.
+    /// It is kept out of line, so that the path for pinned memory stays short.
     #[inline(never)]
     pub(super) fn walk<const WRITE: bool>(
         &self,
         bh: &Bh,
         offset: usize,
         len: usize,
-        visit: &mut dyn FnMut(Span<'_, WRITE>),
+        visit: impl FnMut(Span<'_, WRITE>),
     ) -> Result<(), Miss> {
         match self {
             Self::Explicit(memory) => memory.walk(bh, offset, len, visit),

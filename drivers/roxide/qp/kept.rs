@@ -34,7 +34,6 @@ impl KeptPacket {
 }
 
 /// Why a packet is not kept.
-#[derive(PartialEq, Eq)]
 pub(super) enum NotKept {
     Duplicate,
     NoRoom,

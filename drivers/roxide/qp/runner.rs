@@ -100,6 +100,9 @@ impl QueuePair {
 
     #[cold]
     pub(super) fn explain_early_post(&self) {
+        if self.send_cq.is_none() {
+            return self.explain(fmt!("post_send: an XRC receive QP has no send queue"));
+        }
         self.explain(fmt!(
             "post_send: it is in {}, and must be brought to RTS first",
             self.state().name()

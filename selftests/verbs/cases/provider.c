@@ -31,6 +31,25 @@ TEST(is_the_one_chosen_unless_the_device_is_rxe)
 	transfer(b, IBV_WR_SEND);
 }
 
+TEST(only_ours_is_told_of_xrc_and_device_memory)
+{
+	const bool ours = is_served_by(a, "/libroxide");
+	struct ibv_device_attr plain;
+
+	MUST(ibv_query_device(a->context, &plain));
+	CHECK_EQ(plain.device_cap_flags, a->device.orig_attr.device_cap_flags);
+	CHECK_EQ(!!(plain.device_cap_flags & IBV_DEVICE_XRC), ours);
+	CHECK_EQ(!!(a->device.xrc_odp_caps & IBV_ODP_SUPPORT_SRQ_RECV), ours);
+	CHECK_EQ(a->device.max_dm_size != 0, ours);
+	if (!ours) {
+		struct ibv_qp_init_attr init = {
+			.qp_type = IBV_QPT_XRC_SEND, .send_cq = a->scq, .recv_cq = a->rcq,
+		};
+
+		REFUSED(ibv_create_qp(a->pd, &init), EOPNOTSUPP);
+	}
+}
+
 TEST(refused_posts_are_not_run_once_the_qp_is_ready)
 {
 	const enum ibv_qp_state early[] = { IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS };

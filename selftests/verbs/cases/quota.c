@@ -73,6 +73,23 @@ TEST(device_memory_is_charged_to_the_cgroup)
 	expect_charge(MADE(try_alloc_dm(a, 4 * MIB)), ibv_free_dm);
 }
 
+/* A page that is only read is the zero page, so all that grows is what keeps track of it. */
+TEST(implicit_region_is_charged_for_the_faults_of_its_peer)
+{
+	const long faults = 1024, stride = 128 * PAGE;
+	uint8_t *span = map(faults * stride, MAP_PRIVATE | MAP_NORESERVE);
+	long before;
+
+	write_number(CGROUP "/cgroup.procs", getpid());
+	b->mr = MADE(try_register_implicit(b, IBV_ACCESS_REMOTE_READ));
+	connect_ends(a, b);
+	before = charged();
+	for (long i = 0; i < faults; i++)
+		complete(a, IBV_WR_RDMA_READ, .remote = span + i * stride, .length = 1);
+	CHECK(charged() >= before + faults * 1024);
+	ignore_data(a, 0, 1);
+}
+
 /* vmalloc gives up its pages a moment after it fails, and until then the OOM killer may strike. */
 TEST(queue_cannot_pass_the_cgroups_limit)
 {

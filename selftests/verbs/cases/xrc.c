@@ -43,16 +43,6 @@ static void expect_invalid_request(struct end *from)
 	expect_event(from->peer, IBV_EVENT_QP_REQ_ERR, from->peer->target);
 }
 
-TEST(is_reported_by_both_queries)
-{
-	struct ibv_device_attr plain;
-
-	MUST(ibv_query_device(a->context, &plain));
-	CHECK(plain.device_cap_flags & IBV_DEVICE_XRC);
-	CHECK_EQ(plain.device_cap_flags, a->device.orig_attr.device_cap_flags);
-	CHECK(a->device.xrc_odp_caps & IBV_ODP_SUPPORT_SRQ_RECV);
-}
-
 TEST(each_request_of_a_batch_reaches_its_own_srq)
 {
 	struct end other, *receivers[] = { b, &other };
