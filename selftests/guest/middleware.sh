@@ -35,19 +35,17 @@ ucx_sleeps() {
 	counts rdma_b cq_events 100 ucx_perftest_over "$RC" -t tag_lat -s 8 -E sleep -n 3000
 }
 
-# Since 1.14.1, UCX uses an implicit region only through mlx5's own interface. The packages of an
-# older one, such as Debian 12's, can be unpacked in build/ucx.
+# UCX 1.10 is the last in which this method works. Its packages can be unpacked in build/ucx.
 ucx_has_one_key() {
-	local older=$CHECKOUT/build/ucx/usr UCX_PEERS=() test
+	local older=$CHECKOUT/build/ucx/usr UCX_PEERS=() scheme
 
-	export PATH=$older/bin:$PATH LD_LIBRARY_PATH=$older/lib/$HOSTTYPE-linux-gnu
 	[[ $DRIVER != rxe ]] || skip "rxe has no implicit on-demand paging"
+	export PATH=$older/bin:$PATH LD_LIBRARY_PATH=$older/lib/$HOSTTYPE-linux-gnu
 	needs ucx_info
-	[[ $(ucx_info -c) == *UCX_IB_REG_METHODS* ]] || skip "this UCX has no UCX_IB_REG_METHODS=odp"
-	export UCX_IB_REG_METHODS=odp UCX_LOG_LEVEL=debug
-	for test in tag_bw ucp_put_bw ucp_get; do
-		counts rdma_b page_faults 1 ucx_perftest_over "$RC" -t "$test" -s 300000 >/dev/null
-		grep -q "using odp global key" "$SCRATCH/server"
+	[[ $(ucx_info -v) == *version=1.10.* ]] || skip "it needs UCX 1.10 in build/ucx"
+	export UCX_IB_REG_METHODS=odp UCX_RNDV_THRESH=8192
+	for scheme in get_zcopy put_zcopy; do
+		UCX_RNDV_SCHEME=$scheme counts rdma_b page_faults 1 ucx_perftest_over rc_verbs,ud_verbs -t tag_bw -s 300000
 	done
 }
 
